@@ -1,0 +1,1 @@
+"""The work itself, as plain functions and records. Imports neither Prefect nor Dask."""

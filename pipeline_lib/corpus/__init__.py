@@ -1,0 +1,1 @@
+"""Find files, decode images, decide what changed, read query lists."""

@@ -1,0 +1,1 @@
+"""Turn a picture into vectors: recipes, proposers, networks and pooling."""

@@ -1,0 +1,20 @@
+"""The exceptions that users meet."""
+
+
+class UserError(ValueError):
+    """Something the user can put right. The message is one sentence that names the thing and the remedy."""
+
+
+class DamagedIndexError(UserError):
+    """A file of an index is missing or does not match its checksum."""
+
+    def __init__(self, file: object, fault: str) -> None:
+        super().__init__(file, fault)
+        self.file, self.fault = str(file), fault
+
+    def __str__(self) -> str:
+        return f"The index file {self.file} {self.fault}; run `resight verify --repair` on the index."
+
+
+class UndecodableError(Exception):
+    """These bytes are not an image that can be read. The message is the reason, without the file's name."""

@@ -1,0 +1,1 @@
+"""Contact sheets, plots and hit tables."""

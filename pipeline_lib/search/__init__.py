@@ -1,0 +1,1 @@
+"""Scan, merge, re-rank and expand."""

@@ -1,0 +1,1 @@
+"""Find one particular object in a large image collection."""

@@ -1,0 +1,1 @@
+"""Thin Prefect tasks around pipeline_lib."""

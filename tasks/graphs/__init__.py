@@ -1,0 +1,1 @@
+"""Dask graphs. Never imports Prefect."""
