@@ -1,0 +1,83 @@
+"""A network's activations for regions of an image: one pass for each, or one pass for all and `roi_align`."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from PIL import Image
+from torch import Tensor
+from torchvision.ops import roi_align
+
+from resight.pipeline_lib.describe.colour import Plane, show_plane
+from resight.pipeline_lib.describe.convnets import find_convnet_weights, load_convnet
+from resight.pipeline_lib.describe.crop_recipe import CROP_SIDE, CropRecipe, Network
+from resight.pipeline_lib.describe.devices import choose_device, choose_precision
+from resight.pipeline_lib.describe.tensors import as_tensor, resample, size_at_area, standardise
+from resight.pipeline_lib.describe.weights import fingerprint_weights
+
+_STRIDE = 16  # pixels to a cell of the last convolution's map
+_REGIONS_AT_ONCE = 128  # bounds the memory, and still spreads the reading of fc6's weights over many rows
+_GPU_CROPS_AT_ONCE = 32  # on a CPU one crop at a time is fastest, since its maps stay in the cache
+
+
+class Extractor(Protocol):
+    fingerprint: str
+
+    def extract(
+        self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
+    ) -> NDArray[np.float32]:
+        """Activations (regions, planes, width) of the recipe's layer, for boxes given in fractions."""
+
+
+def shares_one_pass(boxes: NDArray[np.float32], recipe: CropRecipe) -> bool:
+    """A lone region, such as a query, is always a crop: that is both exact and cheaper."""
+    return recipe.regions == "roi-align" and len(boxes) > 1
+
+
+class ConvNetExtractor:
+    def __init__(self, network: Network, weights: str | None, device: str) -> None:
+        self._device = choose_device(device)
+        self._precision = choose_precision(self._device)
+        file = find_convnet_weights(network, weights)
+        self._network = load_convnet(network, file).requires_grad_(False)
+        self._network.to(self._device, self._precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.fingerprint = fingerprint_weights(file)
+
+    @torch.inference_mode()
+    def extract(
+        self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
+    ) -> NDArray[np.float32]:
+        image = Image.fromarray(pixels)
+        shared = None
+        if shares_one_pass(boxes, recipe):
+            scaled = resample(image, size_at_area(pixels, recipe.side, _STRIDE))
+            shared = self._convolve(scaled[None], planes, recipe).flatten(1, 2).float().contiguous()
+        activations = []
+        for start in range(0, len(boxes), _REGIONS_AT_ONCE):
+            some = boxes[start : start + _REGIONS_AT_ONCE]
+            maps = self._crop(image, some, planes, recipe) if shared is None else self._align(shared, some, len(planes))
+            activations.append(self._network.head(maps.flatten(0, 1), recipe.layer).unflatten(0, maps.shape[:2]))
+        return torch.cat(activations).float().cpu().numpy()
+
+    def _convolve(self, pixels: NDArray[np.uint8], planes: Sequence[Plane], recipe: CropRecipe) -> Tensor:
+        """(n, rows, columns, 3) bytes to maps (n, planes, channels, rows / 16, columns / 16)."""
+        images = as_tensor(pixels).to(self._device)
+        inputs = (standardise(show_plane(images, plane, recipe.entry)) for plane in planes)
+        maps = [self._network.features(one.to(self._precision, memory_format=torch.channels_last)) for one in inputs]
+        return torch.stack(maps, dim=1)
+
+    def _crop(
+        self, image: Image.Image, boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
+    ) -> Tensor:
+        crops = np.stack([resample(image, (CROP_SIDE, CROP_SIDE), box) for box in boxes])
+        step = 1 if self._device.type == "cpu" else _GPU_CROPS_AT_ONCE
+        return torch.cat([self._convolve(crops[i : i + step], planes, recipe) for i in range(0, len(crops), step)])
+
+    def _align(self, shared: Tensor, boxes: NDArray[np.float32], planes: int) -> Tensor:
+        """Sample each box at as many cells as its own crop would have, ready for the last pooling."""
+        rows, columns = shared.shape[2:]
+        windows = shared.new_tensor(boxes) * shared.new_tensor([columns, rows, columns, rows])
+        maps = roi_align(shared, [windows], self._network.cells, sampling_ratio=1, aligned=True)
+        return maps.to(self._precision).unflatten(1, (planes, -1))
