@@ -69,16 +69,20 @@ class ConvNet(nn.Module):
                     layer.out_channels, layer.in_channels = weight.shape[:2]
                 layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(bias)
 
-    def head(self, maps: Tensor, layer: Layer = "fc8") -> Tensor:
-        """Activations (n, width) from maps (n, channels, cells, cells): fc6 and fc7 rectified, fc8 before softmax."""
-        activations = self.fc6(self.pool(maps).flatten(1)).relu()
+    def condense(self, maps: Tensor) -> Tensor:
+        """The last pooling: maps (n, channels, cells, cells) to the rows that fc6 takes."""
+        return self.pool(maps.contiguous(memory_format=torch.channels_last)).flatten(1)
+
+    def connect(self, rows: Tensor, layer: Layer = "fc8") -> Tensor:
+        """The fully connected layers as far as `layer`: fc6 and fc7 rectified, fc8 before any softmax."""
+        activations = self.fc6(rows).relu()
         if layer != "fc6":
             activations = self.fc7(self.dropout(activations)).relu()
         return self.fc8(self.dropout(activations)) if layer == "fc8" else activations
 
     def forward(self, crops: Tensor, layer: Layer = "fc8") -> Tensor:
         """Activations of standardised crops (n, 3, 224, 224)."""
-        return self.head(self.features(crops), layer)
+        return self.connect(self.condense(self.features(crops)), layer)
 
 
 def find_convnet_weights(network: Network, named: str | None) -> Path:

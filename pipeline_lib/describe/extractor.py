@@ -1,6 +1,7 @@
 """A network's activations for regions of an image: one pass for each, or one pass for all and `roi_align`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -19,7 +20,7 @@ from resight.pipeline_lib.describe.weights import fingerprint_weights
 
 _STRIDE = 16  # pixels to a cell of the last convolution's map
 _REGIONS_AT_ONCE = 128  # bounds the memory, and still spreads the reading of fc6's weights over many rows
-_GPU_CROPS_AT_ONCE = 32  # on a CPU one crop at a time is fastest, since its maps stay in the cache
+_GPU_MAPS_AT_ONCE = 32  # on a CPU one region at a time is fastest, since its maps stay in the cache
 
 
 class Extractor(Protocol):
@@ -50,16 +51,18 @@ class ConvNetExtractor:
         self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
     ) -> NDArray[np.float32]:
         image = Image.fromarray(pixels)
-        shared = None
         if shares_one_pass(boxes, recipe):
             scaled = resample(image, size_at_area(pixels, recipe.side, _STRIDE))
-            shared = self._convolve(scaled[None], planes, recipe).flatten(1, 2).float().contiguous()
+            shared = self._convolve(scaled[None], planes, recipe).float().contiguous()
+            maps_of = partial(self._align, shared)
+        else:
+            maps_of = partial(self._crop, image, planes, recipe)
+        step = 1 if self._device.type == "cpu" else _GPU_MAPS_AT_ONCE
         activations = []
-        for start in range(0, len(boxes), _REGIONS_AT_ONCE):
-            some = boxes[start : start + _REGIONS_AT_ONCE]
-            maps = self._crop(image, some, planes, recipe) if shared is None else self._align(shared, some, len(planes))
-            activations.append(self._network.head(maps.flatten(0, 1), recipe.layer).unflatten(0, maps.shape[:2]))
-        return torch.cat(activations).float().cpu().numpy()
+        for some in _in_runs(boxes, _REGIONS_AT_ONCE):
+            pooled = torch.cat([self._network.condense(maps_of(few).flatten(0, 1)) for few in _in_runs(some, step)])
+            activations.append(self._network.connect(pooled, recipe.layer))
+        return torch.cat(activations).unflatten(0, (len(boxes), len(planes))).float().cpu().numpy()
 
     def _convolve(self, pixels: NDArray[np.uint8], planes: Sequence[Plane], recipe: CropRecipe) -> Tensor:
         """(n, rows, columns, 3) bytes to maps (n, planes, channels, rows / 16, columns / 16)."""
@@ -69,15 +72,17 @@ class ConvNetExtractor:
         return torch.stack(maps, dim=1)
 
     def _crop(
-        self, image: Image.Image, boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
+        self, image: Image.Image, planes: Sequence[Plane], recipe: CropRecipe, boxes: NDArray[np.float32]
     ) -> Tensor:
-        crops = np.stack([resample(image, (CROP_SIDE, CROP_SIDE), box) for box in boxes])
-        step = 1 if self._device.type == "cpu" else _GPU_CROPS_AT_ONCE
-        return torch.cat([self._convolve(crops[i : i + step], planes, recipe) for i in range(0, len(crops), step)])
+        return self._convolve(np.stack([resample(image, (CROP_SIDE, CROP_SIDE), box) for box in boxes]), planes, recipe)
 
-    def _align(self, shared: Tensor, boxes: NDArray[np.float32], planes: int) -> Tensor:
+    def _align(self, shared: Tensor, boxes: NDArray[np.float32]) -> Tensor:
         """Sample each box at as many cells as its own crop would have, ready for the last pooling."""
-        rows, columns = shared.shape[2:]
+        _, planes, _, rows, columns = shared.shape
         windows = shared.new_tensor(boxes) * shared.new_tensor([columns, rows, columns, rows])
-        maps = roi_align(shared, [windows], self._network.cells, sampling_ratio=1, aligned=True)
+        maps = roi_align(shared.flatten(1, 2), [windows], self._network.cells, sampling_ratio=1, aligned=True)
         return maps.to(self._precision).unflatten(1, (planes, -1))
+
+
+def _in_runs(boxes: NDArray[np.float32], length: int) -> list[NDArray[np.float32]]:
+    return [boxes[start : start + length] for start in range(0, len(boxes), length)]
