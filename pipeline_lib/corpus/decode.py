@@ -1,6 +1,5 @@
 """Turn image files, PIL images and arrays into upright sRGB pictures. Ingest and queries share this decoder."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from resight.pipeline_lib.corpus.box import checked_box
 from resight.pipeline_lib.corpus.decoding.quiet import quiet
 from resight.pipeline_lib.corpus.decoding.raster import MODES, Raster, check_size, image_of_samples
 from resight.pipeline_lib.corpus.decoding.readers import find_reader
-from resight.pipeline_lib.corpus.decoding.render import BoxOutsideError, box_text, render
+from resight.pipeline_lib.corpus.decoding.render import BoxOutsideError, render
 from resight.pipeline_lib.corpus.formats import MAX_FILE_BYTES
 from resight.pipeline_lib.errors import UndecodableError, UserError
 from resight.pipeline_lib.records import Box, Picture
@@ -27,7 +27,7 @@ def decode(data: bytes, *, pixels: int, box: Box | None = None) -> Picture:
     Raises `UndecodableError` for the file's faults and `UserError` for the box's. Any other error, such as
     `MemoryError` or a library that is not installed, says nothing about the file.
     """
-    box = _checked(box)
+    box = None if box is None else checked_box(box)
     _check_length(len(data))
     name, read = find_reader(data)
     with _decoding(name):
@@ -38,7 +38,7 @@ def load_picture(image: ImageLike, *, pixels: int, box: Box | None = None) -> Pi
     """As `decode`, for a path, a PIL image or an array of (rows, columns[, RGB or RGBA]). Faults are `UserError`s."""
     if isinstance(image, str | os.PathLike):
         return _load_file(os.fspath(image), pixels, box)
-    box = _checked(box)
+    box = None if box is None else checked_box(box)
     source = image if isinstance(image, Image.Image) else _checked_array(image)
     try:
         with _decoding("image"):
@@ -68,20 +68,6 @@ def _read(path: str) -> bytes:
 def _check_length(length: int) -> None:
     if length > MAX_FILE_BYTES:
         raise UndecodableError(f"the file is over the limit of {MAX_FILE_BYTES >> 30} GiB")
-
-
-def _checked(box: Box | None) -> Box | None:
-    if box is None:
-        return None
-    try:
-        x1, y1, x2, y2 = values = [] if isinstance(box, str) else [float(value) for value in box]
-    except (TypeError, ValueError, OverflowError):
-        raise UserError(f"The box {box!r} is not four numbers; give x1,y1,x2,y2 in pixels.") from None
-    if not all(map(math.isfinite, values)):
-        raise UserError(f"The box {box_text(values)} is not finite; give x1,y1,x2,y2 in pixels.")
-    if x2 <= x1 or y2 <= y1:
-        raise UserError(f"The box {box_text(values)} is empty; give x1,y1,x2,y2 with x1 < x2 and y1 < y2.")
-    return x1, y1, x2, y2
 
 
 def _checked_array(image: object) -> NDArray:

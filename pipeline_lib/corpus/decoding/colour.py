@@ -12,7 +12,7 @@ GROUND = (128, 128, 128)  # under transparency: both black and white marks show 
 
 
 def resizable(image: Image.Image) -> Image.Image:
-    """The image in an 8-bit mode whose pixels can be averaged. Alpha is premultiplied, so hidden colours stay hidden."""
+    """The image in an 8-bit mode whose pixels can be averaged. Premultiplied alpha keeps hidden colours hidden."""
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         return image_of_samples(np.asarray(image))
     if image.mode in ("RGBa", "La", "CMYK"):

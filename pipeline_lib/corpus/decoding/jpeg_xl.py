@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import imagecodecs
 
-from resight.pipeline_lib.corpus.decoding.boxes import boxes, find_box
+from resight.pipeline_lib.corpus.decoding.container import boxes, find_box
 from resight.pipeline_lib.corpus.decoding.exif import Metadata, metadata_of_block
 from resight.pipeline_lib.corpus.decoding.raster import MODES, Raster, check_size, image_of_samples
 

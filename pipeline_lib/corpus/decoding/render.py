@@ -1,11 +1,11 @@
 """From a raster to a picture: cut, reduce, convert and turn, in the order that touches the fewest pixels."""
 
 import math
-from collections.abc import Iterable
 
 import numpy as np
 from PIL import Image
 
+from resight.pipeline_lib.corpus.box import box_text
 from resight.pipeline_lib.corpus.decoding.colour import resizable, to_srgb
 from resight.pipeline_lib.corpus.decoding.raster import Raster
 from resight.pipeline_lib.errors import UserError
@@ -46,10 +46,6 @@ def render(raster: Raster, pixels: int, box: Box | None) -> Picture:
     if metadata.orientation in _UPRIGHT:
         image = image.transpose(_UPRIGHT[metadata.orientation])
     return Picture(np.array(image), frame, width, height, metadata.taken, metadata.position)
-
-
-def box_text(box: Iterable[float]) -> str:
-    return ",".join(f"{value:g}" for value in box)
 
 
 def _frame(box: Box | None, width: int, height: int) -> Box:
