@@ -7,10 +7,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from resight.pipeline_lib.corpus.formats import EXTENSIONS
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box
-
-IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,7 +28,7 @@ def list_folder(folder: Path) -> Listing:
         prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
         for name in files:
             if not name.startswith("."):
-                (images if os.path.splitext(name)[1].lower() in IMAGE_SUFFIXES else others).append(prefix + name)
+                (images if os.path.splitext(name)[1].lower() in EXTENSIONS else others).append(prefix + name)
     return Listing(folder, tuple(sorted(images)), tuple(sorted(others)))
 
 
@@ -72,7 +71,7 @@ def parse_box(values: Sequence[str | float], where: str, *, sized: bool = False)
     """Four numbers: x1 y1 x2 y2, or with `sized` x y width height."""
     try:
         x1, y1, x2, y2 = (float(value) for value in values)
-    except ValueError:
+    except (TypeError, ValueError):
         x1 = y1 = x2 = y2 = math.nan
     if sized:
         x2, y2 = x1 + x2, y1 + y2
