@@ -52,6 +52,10 @@ class DataSet:
     notes: tuple[str, ...] = ()  # what the user should know about how it was read
     layout: str = ""
 
+    @property
+    def name(self) -> str:
+        return self.root.parent.name if self.root.name in ("images", "jpg") else self.root.name
+
     def path(self, name: str) -> Path:
         return self.root / name
 

@@ -1,12 +1,13 @@
 """Find a data set's files, and read the small text files that hold its labels."""
 
-import math
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from resight.pipeline_lib.corpus.box import checked_box
 from resight.pipeline_lib.corpus.formats import EXTENSIONS
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box
@@ -41,6 +42,11 @@ def clean_name(name: str) -> str:
     return PurePosixPath(name.strip().replace("\\", "/")).as_posix()
 
 
+def composed(name: str) -> str:
+    """For comparing names: macOS may spell an accent in a file's name as a character of its own."""
+    return unicodedata.normalize("NFC", name)
+
+
 def images_by_stem(folder: Path, names: Iterable[str]) -> dict[str, str]:
     """For the layouts that name an image without its folder or extension."""
     found: defaultdict[str, list[str]] = defaultdict(list)
@@ -71,11 +77,7 @@ def parse_box(values: Sequence[str | float], where: str, *, sized: bool = False)
     """Four numbers: x1 y1 x2 y2, or with `sized` x y width height."""
     try:
         x1, y1, x2, y2 = (float(value) for value in values)
+        return checked_box((x1, y1, x1 + x2, y1 + y2) if sized else (x1, y1, x2, y2))
     except (TypeError, ValueError):
-        x1 = y1 = x2 = y2 = math.nan
-    if sized:
-        x2, y2 = x1 + x2, y1 + y2
-    if not (math.isfinite(x1 + y1 + x2 + y2) and x1 < x2 and y1 < y2):
         form = "x, y, width and height" if sized else "x1, y1, x2 and y2, with x1 < x2 and y1 < y2"
-        raise UserError(f"{where} has the box [{' '.join(map(str, values))}]; give four numbers, {form}.")
-    return x1, y1, x2, y2
+        raise UserError(f"{where} has the box [{' '.join(map(str, values))}]; give four numbers, {form}.") from None

@@ -59,6 +59,8 @@ def _table_rows(file: Path) -> Iterator[Row]:
     )
     if not header:
         raise UserError(f"{file} has no header with the columns query and image; add one above the rows.")
+    numeric = [place for place, column in enumerate(header) if column in ("rank", "score", *_CORNERS)]
+    marks: set[str] = set()
     rows = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     for cells in ([cell.strip() for cell in row] for row in rows):
         number = start + 1 + rows.line_num
@@ -68,9 +70,15 @@ def _table_rows(file: Path) -> Iterator[Row]:
             raise UserError(
                 f"Line {number} of {file} has more cells than the header; quote any that hold {delimiter!r}."
             )
+        for place in (place for place in numeric if place < len(cells)):
+            marks |= {".", ","} & set(cells[place])
+            cells[place] = cells[place].replace(",", ".")
+        if len(marks) > 1:
+            raise UserError(
+                f"By line {number}, the numbers in {file} use both . and , and one may mark thousands; "
+                "write them all as in 1234.5."
+            )
         fields: dict[str, Any] = dict(zip(header, cells, strict=False))
-        if delimiter != ",":  # where the comma does not part the cells, it marks the decimals
-            fields |= {key: fields[key].replace(",", ".") for key in ("rank", "score", *_CORNERS) if key in fields}
         if any(fields.get(corner) for corner in _CORNERS):
             fields["box"] = [fields.get(corner, "") for corner in _CORNERS]
         yield _row(file, number, fields)

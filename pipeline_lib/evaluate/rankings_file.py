@@ -11,7 +11,7 @@ import numpy as np
 
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.evaluate.dataset import DataSet, name_some
-from resight.pipeline_lib.evaluate.files import clean_name
+from resight.pipeline_lib.evaluate.files import clean_name, composed
 from resight.pipeline_lib.evaluate.ranking_rows import Row, read_rows
 from resight.pipeline_lib.evaluate.scoring import Ranking
 
@@ -38,7 +38,7 @@ class _Names:
 
 def _endings(path: str) -> list[str]:
     """Longest first."""
-    parts = path.split("/")
+    parts = composed(path).split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
@@ -68,6 +68,8 @@ def read_rankings(file: Path, dataset: DataSet, distractors: Sequence[str] = ())
     if absent := set(range(len(dataset.topics))) - set(topics.values()):
         names = name_some(dataset.topics[number].name for number in absent)
         notes.append(f"{file.name} has no hits for {len(absent)} of the queries, which score 0: {names}.")
+    if not scored and any(row.score is not None for rows in by_query.values() for row in rows):
+        notes.append(f"Only some hits in {file.name} have a score, so no scores are used.")
     if repeats:
         notes.append(f"{file.name} repeats {repeats} hits; only an image's first place in a ranking counts.")
     return RankingsFile(tuple(r if scored else Ranking(r.images, None, r.boxes) for r in rankings), tuple(notes))

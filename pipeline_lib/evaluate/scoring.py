@@ -12,7 +12,7 @@ from resight.pipeline_lib.evaluate.dataset import DataSet, Relevance, Topic
 from resight.pipeline_lib.records import Box
 
 BOXED_HITS = 25  # boxes are judged on the right hits among this many
-KEPT_HITS = 10  # a query's result keeps this many
+KEPT_HITS = 5  # a query's result keeps this many of its first hits, and as many of its last right ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +32,7 @@ class Ranking:
 
 @dataclass(frozen=True, slots=True)
 class JudgedHit:
+    rank: int  # from 1, with ignored images taken out
     image: str  # its name in the data set, or a distractor's path
     right: bool
     score: float | None
@@ -46,7 +47,7 @@ class QueryResult:
     metrics: dict[str, float]  # as shares of 1, but for 4xP@4
     positives: int
     ranks: NDArray[np.intp]  # of its right hits, from 0, with ignored images taken out
-    hits: tuple[JudgedHit, ...]  # the first few
+    hits: tuple[JudgedHit, ...]  # the first few, and then the right ones that came last
     overlaps: tuple[float, ...]  # the IoU of each right hit in the first `BOXED_HITS` whose true box is known
 
 
@@ -121,22 +122,25 @@ class _Judge:
         kept = np.flatnonzero(judged != self.IGNORED)
         ranks = np.flatnonzero(judged[kept] == self.RIGHT)
 
-        def hit(place: int) -> JudgedHit:
+        def hit(rank: int) -> JudgedHit:
+            place = kept[rank]
             return JudgedHit(
+                rank + 1,
                 self.names[ranking.images[place]],
                 bool(judged[place] == self.RIGHT),
                 None if ranking.scores is None else float(ranking.scores[place]),
                 ranking.boxes[place] if place < len(ranking.boxes) else None,
             )
 
-        boxed = map(hit, kept[ranks[ranks < BOXED_HITS]]) if self.dataset.boxes else ()
+        boxed = map(hit, ranks[ranks < BOXED_HITS].tolist()) if self.dataset.boxes else ()
         overlaps = tuple(
             metrics.best_overlap(found.box, self.dataset.boxes[found.image])
             for found in boxed
             if found.box is not None and found.image in self.dataset.boxes
         )
         measures = self._measure(ranks, positives, None if ranking.scores is None else ranking.scores[kept])
-        return QueryResult(topic, measures, positives, ranks, tuple(map(hit, kept[:KEPT_HITS])), overlaps)
+        shown = [*range(min(KEPT_HITS, len(kept))), *ranks[ranks >= KEPT_HITS][-KEPT_HITS:].tolist()]
+        return QueryResult(topic, measures, positives, ranks, tuple(map(hit, shown)), overlaps)
 
     def _measure(
         self, ranks: NDArray[np.intp], positives: int, scores: NDArray[np.floating] | None

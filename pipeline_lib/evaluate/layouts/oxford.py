@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from resight.pipeline_lib.errors import UserError
-from resight.pipeline_lib.evaluate.dataset import ONLY_SETUP, DataSet, Relevance, Topic, refuse_missing
+from resight.pipeline_lib.evaluate.dataset import ONLY_SETUP, DataSet, Relevance, Topic, name_some, refuse_missing
 from resight.pipeline_lib.evaluate.files import Listing, images_by_stem, parse_box, read_lines
 
 # The Paris archive has these 20 files that are not images. Its publishers list them, and results leave them out.
@@ -42,7 +42,7 @@ def read(listing: Listing) -> DataSet:
     def listed(file: Path) -> frozenset[str]:
         return frozenset(find(line) for _, line in read_lines(file) if line not in CORRUPT)
 
-    topics = []
+    topics, bare = [], []
     for file in (listing.folder / name for name in listing.others if name.endswith("_query.txt")):
         query = file.name.removesuffix("_query.txt")
         lines = read_lines(file)
@@ -50,6 +50,8 @@ def read(listing: Listing) -> DataSet:
             raise UserError(f"{file} has {len(lines)} lines; give it one, an image's name and then x1 y1 x2 y2.")
         stem, *corners = lines[0][1].split()
         good, ok, junk = (listed(file.with_name(f"{query}_{kind}.txt")) for kind in ("good", "ok", "junk"))
+        if not good:
+            bare.append(f"{query}_good.txt")
         relevance = {ONLY_SETUP: Relevance(good | ok, junk)}
         topics.append(Topic(query, find(stem), parse_box(corners, str(file)), relevance, query.rpartition("_")[0]))
     refuse_missing(listing.folder, missing)
@@ -59,4 +61,5 @@ def read(listing: Listing) -> DataSet:
         tuple(topics),
         withheld=frozenset(name for stem, name in found.items() if stem in CORRUPT),
         benchmark=BENCHMARKS.get((len(images), len(topics))),
+        notes=(f"These lists of good answers are empty: {name_some(bare)}.",) if bare else (),
     )

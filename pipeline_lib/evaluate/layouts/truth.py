@@ -4,13 +4,19 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo
 
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.evaluate.dataset import ONLY_SETUP, DataSet, Relevance, Topic, name_some, refuse_missing
-from resight.pipeline_lib.evaluate.files import Listing, clean_name, parse_box, read_text
+from resight.pipeline_lib.evaluate.files import Listing, clean_name, composed, parse_box, read_text
 
-Name = Annotated[str, AfterValidator(clean_name)]
+
+def _as_listed(name: str, info: ValidationInfo) -> str:
+    name = clean_name(name)
+    return (info.context or {}).get(composed(name), name)
+
+
+Name = Annotated[str, AfterValidator(_as_listed)]
 
 
 class _Query(BaseModel):
@@ -36,12 +42,11 @@ def matches(listing: Listing) -> bool:
 
 def read(listing: Listing, name: str = "truth.json") -> DataSet:
     file = listing.folder / name
-    truth = _parse(file)
     root, images = listing.folder, listing.images
     if (root / "images").is_dir():
         root = root / "images"
         images = tuple(image.removeprefix("images/") for image in images if image.startswith("images/"))
-    ranked = set(images)
+    truth, ranked = _parse(file, images), set(images)
     answers = {image for query in truth.queries for image in (*query.positives, *query.ignore)}
     # A query may lie outside the ranked images, and then it does no harm in its own `ignore`.
     outside = {query.image for query in truth.queries if query.image not in ranked and (root / query.image).is_file()}
@@ -65,9 +70,9 @@ def read(listing: Listing, name: str = "truth.json") -> DataSet:
     return DataSet(root, images, topics, boxes=boxes, notes=_doubts(truth, file, ranked))
 
 
-def _parse(file: Path) -> _Truth:
+def _parse(file: Path, images: tuple[str, ...]) -> _Truth:
     try:
-        return _Truth.model_validate(json.loads(read_text(file)))
+        return _Truth.model_validate(json.loads(read_text(file)), context={composed(name): name for name in images})
     except json.JSONDecodeError as error:
         raise UserError(f"{file} is not JSON at line {error.lineno} ({error.msg}); correct it.") from None
     except ValidationError as error:

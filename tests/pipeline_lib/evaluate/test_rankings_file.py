@@ -64,6 +64,7 @@ def test_a_repeated_hit_counts_once_and_an_absent_query_is_named(tmp_path):
         ("r.csv", "query,image,score\nb,c,0.1\nb,mug/a,0.2\n", "as distances do"),
         ("r.csv", "query,image,score\nb,c,high\n", "Line 2 .* score 'high'"),
         ("r.csv", "query,image,score\nb,c,0,5\n", "Line 2 .* more cells"),
+        ("r.csv", "query;image;score;rank\nb;c;0,5;1.300\n", "line 2, .* both . and ,"),
         ("r.jsonl", "[1]\n", "Line 1 .* not a JSON object"),
     ],
 )

@@ -162,6 +162,11 @@ def test_a_truth_query_may_lie_outside_the_ranked_images(tmp_path):
     assert dataset.path(dataset.topics[0].image).resolve() == tmp_path / "asks/q.jpg"
 
 
+def test_truth_finds_a_file_whose_accent_is_spelled_another_way(tmp_path):
+    dataset = read_dataset(lay_out(truth(tmp_path, positives=["caf\u00e9.jpg"]), "images/cafe\u0301.jpg"))
+    assert dataset.topics[0].relevance["all"].positives == {"cafe\u0301.jpg"}
+
+
 def test_likely_slips_in_truth_are_pointed_out(tmp_path):
     notes = " ".join(read_dataset(truth(tmp_path, ignore=[], ignored=["a.jpg"])).notes)
     assert "skipped: ignored" in notes

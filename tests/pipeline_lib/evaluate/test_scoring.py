@@ -20,6 +20,7 @@ def test_ignored_images_take_no_place_in_the_ranking():
     result = score_rankings(one_query("cd", ignore="ab"), [ranking("acbdef")])["all"]
     assert result.means["mAP"] == 1
     assert [hit.image for hit in result.queries[0].hits] == list("cdef")
+    assert [hit.rank for hit in result.queries[0].hits] == [1, 2, 3, 4]
 
 
 def test_a_distractor_is_a_wrong_hit():
