@@ -1,5 +1,7 @@
 """The exceptions that users meet."""
 
+from numbers import Integral
+
 
 class UserError(ValueError):
     """Something the user can put right. The message is one sentence that names the thing and the remedy."""
@@ -18,3 +20,9 @@ class DamagedIndexError(UserError):
 
 class UndecodableError(Exception):
     """These bytes are not an image that can be read. The message is the reason, without the file's name."""
+
+
+def require_count(subject: str, value: object) -> None:
+    """Refuse anything but None or a whole number from 1 up."""
+    if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1):
+        raise UserError(f"{subject} is {value!r}; give a whole number, at least 1.")

@@ -1,5 +1,6 @@
 """The records that flow between the steps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the full-size image as displayed
+Progress = Callable[[str, int, int], None]  # is told what is being done, how much of it is done, and of how much
 
 
 @dataclass(frozen=True, slots=True)

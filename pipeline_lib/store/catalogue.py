@@ -1,0 +1,143 @@
+"""The catalogue: which images an index holds, which files show them, and which the user took out."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from resight.pipeline_lib.store.disk import StoredFile, read_file, unique_name, write_file
+from resight.pipeline_lib.store.manifest import Manifest
+
+KEEP_HIDDEN = timedelta(days=30)
+PATH, SHA256 = pa.large_binary(), pa.binary(32)
+STAT = pa.schema([("path", PATH), ("size", pa.int64()), ("mtime_ns", pa.int64()), ("ctime_ns", pa.int64())])
+FILES = pa.schema([*STAT, ("image", pa.int64()), ("failure", pa.string()), ("retry", pa.bool_())])
+IMAGES = pa.schema(
+    [
+        ("id", pa.int64()),
+        ("sha256", SHA256),
+        ("size", pa.int64()),
+        ("width", pa.int32()),
+        ("height", pa.int32()),
+        ("taken", pa.timestamp("ms")),
+        ("latitude", pa.float64()),
+        ("longitude", pa.float64()),
+        ("generation", pa.int64()),
+        ("hidden_since", pa.timestamp("ms", "UTC")),
+        ("last_path", PATH),
+    ]
+)
+REMOVALS = pa.schema([("path", PATH), ("size", pa.int64()), ("sha256", SHA256)])
+# What describing a batch comes to, one row a file. Of files with the same content, only the first has an `id`.
+OUTCOMES = pa.unify_schemas([FILES, IMAGES])
+_SCHEMAS = {"images": IMAGES, "files": FILES, "removals": REMOVALS}
+
+
+def mask(column: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    """A boolean column as a NumPy array, with null as false."""
+    return column.fill_null(False).to_numpy(zero_copy_only=False).astype(bool)
+
+
+def among(column: pa.ChunkedArray, values: pa.Array | pa.ChunkedArray) -> NDArray[np.bool_]:
+    if not len(column) or not len(values):  # spares hashing a million values for nothing
+        return np.zeros(len(column), bool)
+    return mask(pc.is_in(column, values, skip_nulls=True))
+
+
+def look_up(keys: pa.ChunkedArray, table: pa.Table, key: str, column: str) -> pa.ChunkedArray:
+    """For each key, `column` of the first row of the table that has it, or null."""
+    table = table.select([key, column]).filter(among(table[key], keys))
+    return table[column].take(pc.index_in(keys, table[key], skip_nulls=True))
+
+
+def beneath(paths: pa.ChunkedArray, folders: Iterable[bytes]) -> NDArray[np.bool_]:
+    """Which paths lie somewhere inside one of these folders."""
+    inside = np.zeros(len(paths), bool)
+    for folder in folders:
+        inside |= mask(pc.starts_with(paths, folder.rstrip(b"/") + b"/"))
+    return inside
+
+
+def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """The table with just the schema's columns, null where it lacks one."""
+    columns = [table[f.name] if f.name in table.schema.names else pa.nulls(len(table), f.type) for f in schema]
+    return pa.table(columns, schema=schema)
+
+
+def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
+    return table.set_column(table.schema.get_field_index(name), name, values)
+
+
+def open_table(index: Path, stored: StoredFile) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(read_file(index, stored)))
+
+
+@dataclass(frozen=True, slots=True)
+class Catalogue:
+    images: pa.Table  # one row for each distinct content
+    files: pa.Table  # one row for each path: its image, or why it has none
+    removals: pa.Table  # paths and contents that ingests leave out
+
+    @classmethod
+    def read(cls, index: Path, manifest: Manifest | None) -> "Catalogue":
+        stored = manifest.files if manifest else {}
+        return cls(
+            *(
+                open_table(index, stored[role]).read(use_threads=False) if role in stored else schema.empty_table()
+                for role, schema in _SCHEMAS.items()
+            )
+        )
+
+    def write(self, index: Path, manifest: Manifest, old: "Catalogue | None" = None) -> Manifest:
+        """Write the tables that are not `old`'s, and return the manifest that names them, ready to commit."""
+        stored = dict(manifest.files)
+        for role in (field.name for field in fields(self)):
+            table = getattr(self, role)
+            if old is not None and table is getattr(old, role) and role in stored:
+                continue
+            if role == "files":  # a search then finds its hits' paths in few row groups
+                table = table.sort_by("image")
+            sink = pa.BufferOutputStream()
+            pq.write_table(table, sink, row_group_size=16_384, use_dictionary=False, compression="zstd")
+            stored[role] = write_file(index, f"catalogue/{unique_name(role, 'parquet')}", [sink.getvalue()])
+        return replace(manifest, files=stored)
+
+    def changed(self, files: pa.Table, vanished: pa.ChunkedArray, images: pa.Table) -> "Catalogue":
+        """Add or replace file rows, drop vanished paths and add images. Images left without a file become hidden."""
+        if not (len(files) or len(vanished) or len(images)):
+            return self
+        displaced = among(self.files["path"], pa.chunked_array([*files["path"].chunks, *vanished.chunks], PATH))
+        before = self.files.filter(displaced)
+        files = pa.concat_tables([self.files.filter(~displaced) if len(before) else self.files, files])
+        images = pa.concat_tables([self.images, images])
+        return replace(self, images=images, files=files).with_hidden(before)
+
+    def with_hidden(self, before: pa.Table) -> "Catalogue":
+        """Mark the images that no file shows, and no others. `before` holds the file rows that have just gone."""
+        images, files = self.images, self.files
+        shown = pa.array(np.isin(images["id"].to_numpy(), files["image"].drop_null().to_numpy()))
+        now = pa.scalar(datetime.now(UTC), IMAGES.field("hidden_since").type)
+        last_path = look_up(images["id"], before, "image", "path")
+        for name, value in (("hidden_since", now), ("last_path", last_path)):
+            images = with_column(images, name, pc.if_else(shown, None, pc.coalesce(images[name], value)))
+        return replace(self, images=images)
+
+    def expired(self, prune: bool) -> "Catalogue":
+        """Forget the images that have been hidden for 30 days, or with `prune` all hidden ones."""
+        hidden = self.images["hidden_since"]
+        old = mask(hidden.is_valid() if prune else pc.less(hidden, datetime.now(UTC) - KEEP_HIDDEN))
+        return replace(self, images=self.images.filter(~old)) if old.any() else self
+
+    def without_images(self, ids: pa.Array | pa.ChunkedArray) -> "Catalogue":
+        """Forget these images and the files that show them."""
+        return replace(
+            self,
+            images=self.images.filter(~among(self.images["id"], ids)),
+            files=self.files.filter(~among(self.files["image"], ids)),
+        )

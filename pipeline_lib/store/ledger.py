@@ -1,0 +1,105 @@
+"""An index that is being changed: its manifest and catalogue as drafts, and the commit of both."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from resight.pipeline_lib.errors import DamagedIndexError
+from resight.pipeline_lib.store.catalogue import FILES, IMAGES, OUTCOMES, PATH, Catalogue, among, fitted, with_column
+from resight.pipeline_lib.store.disk import list_files, measure_file
+from resight.pipeline_lib.store.manifest import Manifest, ShardFile, find_manifest, require_index
+from resight.pipeline_lib.store.writer import Writer
+
+
+def write_receipt(outcomes: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, OUTCOMES) as stream:
+        stream.write_table(outcomes)
+    return sink.getvalue().to_pybytes()
+
+
+class Ledger:
+    """Change `manifest` and `catalogue`, then `commit`. Shards that an interrupted ingest left are adopted at once.
+
+    Without a writer it can only be looked at.
+    """
+
+    def __init__(self, index: Path, writer: Writer | None) -> None:
+        self.index, self._writer = index, writer
+        self.committed = find_manifest(index)
+        self.manifest = self.committed or Manifest()
+        self.catalogue = self._written = Catalogue.read(index, self.committed)
+        self.adopted = self._adopt()  # the outcomes of the interrupted run
+        if writer and self.committed:
+            writer.sweep(self.committed, keep=[shard.name for shard in self.manifest.shards])
+
+    def add(self, shards: Sequence[ShardFile], outcomes: pa.Table) -> None:
+        """Take in what some batches came to."""
+        images = fitted(outcomes.filter(outcomes["id"].is_valid()), IMAGES)
+        images = with_column(images, "generation", pa.repeat(self.manifest.generation + 1, len(images)))
+        self.catalogue = self.catalogue.changed(fitted(outcomes, FILES), pa.chunked_array([], PATH), images)
+        if shards:
+            dim, binary = self._kind_of(shards[0])
+            next_id = max(self.manifest.next_id, pc.max(images["id"]).as_py() + 1)
+            shards = (*self.manifest.shards, *shards)
+            self.manifest = replace(self.manifest, shards=shards, next_id=next_id, dim=dim, binary=binary)
+
+    def commit(self) -> None:
+        """Write what has changed, if anything has."""
+        assert self._writer
+        if self.committed is None:
+            self.committed = self._writer.commit(None, replace(self.manifest, shards=(), files={}))
+        manifest = self.catalogue.write(self.index, self.manifest, self._written)
+        if manifest != self.committed:
+            manifest = self._writer.commit(self.committed, manifest)
+        self.committed = self.manifest = manifest
+        self._written = self.catalogue
+
+    def pack(self, thorough: bool = False) -> None:
+        """Commit, then pack the shards."""
+        from resight.pipeline_lib.store.packing import pack
+
+        assert self._writer
+        self.commit()
+        kept = None if self.manifest.recipe is None else self.catalogue.images["id"].to_numpy()
+        self.committed = self.manifest = pack(self._writer, self.manifest, kept, thorough=thorough)
+
+    def _kind_of(self, shard: ShardFile) -> tuple[int, bool]:
+        from resight.pipeline_lib.store.shard import Shard
+
+        opened = Shard(self.index / shard.name)
+        return (opened.width, False) if "low" in opened else (8 * opened.width, True)
+
+    def _adopt(self) -> pa.Table:
+        known = {*self.manifest.retired, *(shard.name for shard in self.manifest.shards)}
+        names = list_files(self.index) if self.committed else []
+        shards, receipts = [], [OUTCOMES.empty_table()]
+        for name in (name for name in names if name.startswith("shards/batch-") and name not in known):
+            from resight.pipeline_lib.store.shard import Shard  # loads the compiler, which most runs can do without
+
+            shard = Shard(self.index / name)
+            try:
+                contents, receipt = shard.contents(), pa.ipc.open_stream(shard.array("receipt").tobytes()).read_all()
+                stored = measure_file(self.index, name)
+            except DamagedIndexError:
+                continue  # its images are described again
+            if not any(among(self.catalogue.images[column], receipt[column]).any() for column in ("id", "sha256")):
+                vectors = int(contents.row_starts[-1])
+                shards.append(ShardFile(name, stored.size, stored.checksum, len(contents.ids), vectors))
+                receipts.append(receipt)
+        outcomes = pa.concat_tables(receipts)
+        self.add(shards, outcomes)
+        return outcomes
+
+
+@contextmanager
+def open_ledger(index: Path, purpose: str, *, create: bool = False) -> Iterator[Ledger]:
+    """Lock an index and open it for change. `purpose` is what a second writer is told."""
+    if not create:
+        require_index(index)
+    with Writer(index, purpose) as writer:
+        yield Ledger(index, writer)

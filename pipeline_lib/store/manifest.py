@@ -1,0 +1,119 @@
+"""The manifest: the one file that says what an index is, and which files belong to it."""
+
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from resight.pipeline_lib.errors import DamagedIndexError, UserError
+from resight.pipeline_lib.store.disk import FOLDERS, StoredFile, is_ours, list_files, reading
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+SPARE = "manifest.spare.json"  # a second copy, from which `verify --repair` restores the first
+LOCK = "writer.lock"
+SHARD_SIZE = 100_000
+MAX_SHARD_BYTES = 1 << 30  # bounds the memory of writing a shard, however long its vectors are
+_LITTER = {".DS_Store", "lost+found"}  # what the system itself puts in an empty folder
+
+
+@dataclass(frozen=True, slots=True)
+class ShardFile(StoredFile):
+    images: int
+    vectors: int
+
+    def is_full(self, shard_size: int) -> bool:
+        room = shard_size - self.vectors
+        return room < max(self.vectors / self.images, 0.02 * shard_size) or self.size > 0.98 * MAX_SHARD_BYTES
+
+    def is_too_large(self, shard_size: int) -> bool:
+        return self.vectors > shard_size and self.images > 1
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    recipe: dict[str, Any] | None = None  # None for imported vectors
+    fingerprint: str | None = None  # of the recipe's weights
+    generation: int = 0  # counts the commits
+    dim: int | None = None  # values a vector, or bits a code; None until the first shard
+    binary: bool = False
+    shard_size: int = SHARD_SIZE
+    next_id: int = 0
+    sources: tuple[str, ...] = ()
+    excludes: tuple[str, ...] = ()
+    shards: tuple[ShardFile, ...] = ()
+    files: dict[str, StoredFile] = field(default_factory=dict)  # by role: images, files, removals, projection
+    retired: tuple[str, ...] = ()  # what this commit replaced, so that no later run adopts it
+
+    @property
+    def live(self) -> list[StoredFile]:
+        return [*self.shards, *self.files.values()]
+
+    @property
+    def needs_packing(self) -> bool:
+        small = sum(not shard.is_full(self.shard_size) for shard in self.shards)
+        return small > 1 or any(shard.is_too_large(self.shard_size) for shard in self.shards)
+
+    def to_bytes(self) -> bytes:
+        fields = {"format": FORMAT, **asdict(self)}
+        checksum = xxhash.xxh3_64_hexdigest(json.dumps(fields).encode())
+        return json.dumps({**fields, "checksum": checksum}, indent=1).encode()
+
+
+def parse_manifest(data: bytes, file: Path) -> Manifest:
+    try:
+        fields = json.loads(data)
+        version = int(fields["format"])
+    except (ValueError, KeyError, TypeError):
+        raise DamagedIndexError(file, "is not a resight manifest") from None
+    if version > FORMAT:
+        raise UserError(
+            f"The index {file.parent} has format {version}, newer than the format {FORMAT} of this resight; "
+            "upgrade resight."
+        )
+    if fields.pop("checksum", None) != xxhash.xxh3_64_hexdigest(json.dumps(fields).encode()):
+        raise DamagedIndexError(file, "does not match its checksum")
+    del fields["format"]
+    fields["shards"] = [ShardFile(**shard) for shard in fields["shards"]]
+    fields["files"] = {role: StoredFile(**stored) for role, stored in fields["files"].items()}
+    return Manifest(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
+
+
+def read_manifest_bytes(file: Path) -> bytes:
+    with reading(file) as descriptor, open(descriptor, "rb", closefd=False) as stream:
+        return stream.read()
+
+
+def holds_index(index: Path) -> bool:
+    """Whether there is an index here, sound or not, or else room for one. Anything else is refused."""
+    try:
+        names = set(os.listdir(index))
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise UserError(f"{index} cannot be an index ({error.strerror}); name an index or a new folder.") from None
+    if MANIFEST in names and names & {SPARE, *FOLDERS}:  # other programs have a manifest.json too
+        return True
+    if names.intersection(FOLDERS) and any("/" in name for name in list_files(index)):
+        return True  # its manifest is lost, and its shards must not be taken for litter
+    if others := sorted(name for name in names - {LOCK, SPARE, *_LITTER} if not is_ours(name)):
+        raise UserError(f"{index} is not an index and holds other things, such as {others[0]}; name an empty folder.")
+    return False
+
+
+def require_index(index: Path) -> None:
+    if not holds_index(index):
+        raise UserError(f"There is no index at {index}; check the path, or make one with `resight ingest`.")
+
+
+def find_manifest(index: Path) -> Manifest | None:
+    """The manifest of the index here, or None where a new one may be made."""
+    return parse_manifest(read_manifest_bytes(index / MANIFEST), index / MANIFEST) if holds_index(index) else None
+
+
+def read_manifest(index: Path) -> Manifest:
+    require_index(index)
+    return parse_manifest(read_manifest_bytes(index / MANIFEST), index / MANIFEST)

@@ -1,0 +1,52 @@
+"""Pack small shards into full ones, and leave out the images that the catalogue has forgotten."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resight.pipeline_lib.store.contents import Contents, fill_shards
+from resight.pipeline_lib.store.manifest import Manifest, ShardFile
+from resight.pipeline_lib.store.shard import Shard
+from resight.pipeline_lib.store.shard_writer import write_shard
+from resight.pipeline_lib.store.writer import Writer
+
+WORTH_REWRITING = 0.2  # the share of a shard's images that must be dead before an ingest rewrites it
+_WAVE = 4  # shards' worth of vectors in one commit, which bounds the extra disk that packing needs
+
+
+def pack(writer: Writer, manifest: Manifest, kept: NDArray[np.int64] | None, *, thorough: bool = False) -> Manifest:
+    """Commit full shards in place of small ones. `kept` holds the ids to keep; None keeps all.
+
+    Shards that are partly dead are rewritten when that is worth it, or if `thorough` always.
+    """
+    alive = np.full(manifest.next_id, kept is None)
+    if kept is not None:
+        alive[kept] = True
+
+    def dead_share(shard: ShardFile) -> float:
+        return 0 if kept is None else 1 - alive[Shard(writer.index / shard.name).array("id")].mean()
+
+    def live_runs(shards: list[ShardFile]) -> Iterator[Contents]:
+        for shard in shards:
+            if dead_share(shard) < 1:
+                contents = Shard(writer.index / shard.name).contents()
+                yield from contents.select(alive[contents.ids])
+
+    size = manifest.shard_size
+    must = {
+        shard
+        for shard in manifest.shards
+        if dead_share(shard) > (0 if thorough else WORTH_REWRITING) or shard.is_too_large(size)
+    }
+    waiting = [shard for shard in manifest.shards if shard in must or not shard.is_full(size)]
+    while len(waiting) > 1 or must.intersection(waiting):
+        count = int(np.searchsorted(np.cumsum([shard.vectors for shard in waiting]), _WAVE * size)) + 2
+        wave, waiting = waiting[:count], waiting[count:]
+        packed = [write_shard(writer.index, contents) for contents in fill_shards(live_runs(wave), size)]
+        others = [shard for shard in manifest.shards if shard not in wave]
+        manifest = writer.commit(manifest, replace(manifest, shards=(*others, *packed)))
+        if waiting and packed and not packed[-1].is_full(size):
+            waiting.insert(0, packed[-1])
+    return manifest
