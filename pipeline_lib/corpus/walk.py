@@ -1,0 +1,113 @@
+"""List the image files in some folders."""
+
+import heapq
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+import pyarrow as pa
+
+from resight.pipeline_lib.corpus.files import wrapped
+from resight.pipeline_lib.corpus.formats import EXTENSIONS
+from resight.pipeline_lib.store.catalogue import STAT
+
+# What file servers and Windows keep beside the photos: thumbnails, snapshots and rubbish.
+_SKIPPED = {"@eaDir", "#recycle", "#snapshot", "@Recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_CHUNK = 1 << 15  # files held as Python objects at a time
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    files: pa.Table  # of `STAT`, each path once
+    unreadable: dict[str, str]  # why each of these could not be looked into
+    dangling: list[str]  # links to nothing, perhaps to a drive that is away
+    passed_over: Counter[str]  # other files, by extension
+
+
+def extension(name: str) -> str:
+    dot = name.rfind(".")
+    return name[dot:].lower() if dot > 0 else "no extension"
+
+
+class _Walk:
+    def __init__(self, excludes: Sequence[str], index: Path) -> None:
+        self.excludes = excludes
+        self.rows: list[tuple[bytes, int, int, int]] = []
+        self.tables = [STAT.empty_table()]
+        self.unreadable: dict[str, str] = {}
+        self.dangling: list[str] = []
+        self.passed_over: Counter[str] = Counter()
+        # Folders wait in the order of how many links lead to them, so that one is listed under its own path if it can be.
+        self.waiting: list[tuple[int, str]] = []
+        self.seen = {os.path.realpath(index)}
+
+    def visit(self, folder: str, links: int) -> None:
+        real = os.path.realpath(folder) if links else folder
+        if real in self.seen:
+            return
+        self.seen.add(real)
+        try:
+            descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                with os.scandir(descriptor) as entries:
+                    self._list(folder.rstrip("/") + "/", entries, links)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            self.unreadable[folder] = error.strerror or str(error)
+
+    def _list(self, prefix: str, entries: Iterable[os.DirEntry[str]], links: int) -> None:
+        for entry in entries:
+            name = entry.name
+            path = prefix + name
+            if name[0] == "." or name in _SKIPPED or (self.excludes and is_excluded(path, self.excludes)):
+                continue
+            try:
+                status = entry.stat()
+            except OSError as error:
+                if entry.is_symlink():
+                    self.dangling.append(path)
+                elif not isinstance(error, FileNotFoundError):
+                    self.unreadable[path] = error.strerror or str(error)
+                continue
+            if stat.S_ISDIR(status.st_mode):
+                heapq.heappush(self.waiting, (links + entry.is_symlink(), path))
+            else:
+                self.add(path, name, status)
+
+    def add(self, path: str, name: str, status: os.stat_result) -> None:
+        if (kind := extension(name)) in EXTENSIONS and stat.S_ISREG(status.st_mode):
+            self.rows.append((os.fsencode(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+            if len(self.rows) == _CHUNK:
+                self.flush()
+        else:
+            self.passed_over[kind] += 1
+
+    def flush(self) -> None:
+        if self.rows:
+            paths, sizes, *times = zip(*self.rows, strict=True)
+            times = [each if max(map(abs, each)) < 2**63 else tuple(map(wrapped, each)) for each in times]
+            self.tables.append(pa.table([paths, sizes, *times], schema=STAT))
+            self.rows.clear()
+
+
+def is_excluded(path: str, excludes: Sequence[str]) -> bool:
+    return any(map(PurePosixPath(path).match, excludes))
+
+
+def list_images(folders: Iterable[str], files: Iterable[str], excludes: Sequence[str], index: Path) -> Listing:
+    """Walk the folders, following links and entering each folder once, and add the single files. Paths are real ones."""
+    walk = _Walk(excludes, index)
+    walk.waiting = sorted((0, folder) for folder in folders)
+    while walk.waiting:
+        links, folder = heapq.heappop(walk.waiting)
+        walk.visit(folder, links)
+    for path in files:
+        folder, name = os.path.split(path)
+        if (folder not in walk.seen or name[0] == ".") and not is_excluded(path, excludes):
+            walk.add(path, name, os.stat(path))
+    walk.flush()
+    return Listing(pa.concat_tables(walk.tables), walk.unreadable, walk.dangling, walk.passed_over)

@@ -1,0 +1,38 @@
+"""The private Prefect server's own process: `python -m resight.server.process HOME SOCKET`."""
+
+import gc
+import os
+import shutil
+import socket
+import sys
+from pathlib import Path
+
+from resight.pipeline_lib.children import end_with_parent
+
+CREDENTIAL = "credential"  # a file in the server's home
+
+
+def _serve(home: Path, listener: int) -> None:
+    end_with_parent(lambda: shutil.rmtree(home, ignore_errors=True))
+    os.environ["PREFECT_SERVER_API_AUTH_STRING"] = (home / CREDENTIAL).read_text()
+    gc.disable()  # starting makes millions of objects that all stay
+
+    import sqlalchemy
+    import uvicorn
+    from prefect.server.api.server import create_app
+    from prefect.server.database.orm_models import Base
+
+    # A database that lasts for one command needs today's tables, not the seconds of migrations that led to them.
+    engine = sqlalchemy.create_engine(f"sqlite:///{home / 'prefect.db'}")
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA synchronous = OFF")
+        Base.metadata.create_all(connection)
+    engine.dispose()
+    app = create_app(ephemeral=True)
+    gc.freeze()
+    gc.enable()
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([socket.socket(fileno=listener)])
+
+
+if __name__ == "__main__":
+    _serve(Path(sys.argv[1]), int(sys.argv[2]))
