@@ -97,6 +97,8 @@ def _decoding(name: str) -> Iterator[None]:
             yield
     except (UndecodableError, BoxOutsideError, MemoryError, ImportError):
         raise
+    except Image.DecompressionBombError as error:  # a few of Pillow's decoders apply its global limit themselves
+        raise UndecodableError(f"the image is over the limit of pixels for this kind of {name}") from error
     except Exception as error:
         detail = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
         if "truncated" in detail.lower():

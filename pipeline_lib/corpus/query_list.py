@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +27,7 @@ _NOT_UTF8 = re.compile("[\udc80-\udcff]")
 class QueryRow:
     number: int  # among the data rows, from 0; empty rows do not count
     line: int  # of the file, from 1
-    image: Path  # absolute; it may not exist
+    image: Path  # absolute
     box: Box | None
     name: str | None
 
@@ -98,7 +99,7 @@ def _find_header(lines: list[str], path: Path) -> _Header:
 
 def _column(cell: str) -> str:
     """`X 1 (px)` is `x1`."""
-    return re.sub(r"[(\[].*[)\]]|[\W_]", "", cell.casefold())
+    return re.sub(r"[(\[].*[)\]]|[\s_*#-]", "", cell.casefold())
 
 
 def _split(text: str, delimiter: str) -> list[str] | None:
@@ -127,7 +128,7 @@ def _is_data(cells: list[str], header: _Header) -> bool:
     """False for an empty row, a comment, and the header again where two lists were joined."""
     if not "".join(cells).strip(_DELIMITERS + "\x1a") or [_column(cell) for cell in cells] == header.columns:
         return False
-    return not cells[0].startswith("#") or any(Path(cell).suffix.lower() in EXTENSIONS for cell in cells)
+    return not cells[0].startswith(("#", "```")) or any(Path(cell).suffix.lower() in EXTENSIONS for cell in cells)
 
 
 def _values(cells: list[str] | None, header: _Header) -> dict[str, str]:
@@ -145,11 +146,11 @@ def _image(values: dict[str, str], folder: Path) -> Path:
     text = values["image"]
     if not text:
         raise UserError("The row names no image; put a path in the column `image`.")
-    as_written, from_windows = (folder / os.path.expanduser(each) for each in (text, text.replace("\\", "/")))
-    if os.path.exists(as_written):
-        return as_written
+    for spelling in (text, text.replace("\\", "/")):  # the second for lists made on Windows
+        if os.path.exists(image := folder / os.path.expanduser(spelling)):
+            return image
     _check_utf8(text)  # such bytes are welcome only in the name of a file that has them
-    return from_windows if os.path.exists(from_windows) else as_written
+    raise UserError(f"There is no image {text}; give its full path, or one relative to {folder}.")
 
 
 def _name(values: dict[str, str]) -> str | None:
@@ -185,7 +186,7 @@ def _decimal_mark(rows: list[list[str]], header: _Header) -> str | None:
 
 
 def _number(corner: str, text: str, decimal_mark: str | None) -> float:
-    plain = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}\b)", "", text).replace("\N{MINUS SIGN}", "-")
+    plain = re.sub(r"(?<=\d)[ '\u2019](?=\d{3}\b)", "", unicodedata.normalize("NFKC", text)).replace("\u2212", "-")
     if _AMBIGUOUS.fullmatch(plain) and plain[-4] != decimal_mark:
         raise UserError(
             f"{corner} is {text}, which can be read in two ways; "

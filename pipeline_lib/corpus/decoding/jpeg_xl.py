@@ -1,9 +1,11 @@
 """JPEG XL, by imagecodecs, which turns the image upright itself and tells nothing of the header."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import imagecodecs
 
+from resight.pipeline_lib.corpus.decoding import jpeg
 from resight.pipeline_lib.corpus.decoding.container import boxes, find_box
 from resight.pipeline_lib.corpus.decoding.exif import Metadata, metadata_of_block
 from resight.pipeline_lib.corpus.decoding.raster import MODES, Raster, check_size, image_of_samples
@@ -14,6 +16,9 @@ _RATIOS = ((1, 1), (12, 10), (4, 3), (3, 2), (16, 9), (5, 4), (2, 1))
 def read(data: bytes) -> Raster:
     is_bare = data.startswith(b"\xff\x0a")
     check_size(*_size(memoryview(data) if is_bare else find_box(data, b"jxlc") or find_box(data, b"jxlp")[4:]))
+    if not is_bare and find_box(data, b"jbrd"):  # a repacked JPEG, which comes back with its colour profile
+        with suppress(imagecodecs.JpegxlError):  # its pixels outlive an edit of its metadata
+            return jpeg.read(bytes(imagecodecs.jpegxl_decode_jpeg(data)))
     samples = imagecodecs.jpegxl_decode(data, index=0)
     image = image_of_samples(samples[0] if samples.shape[-1] not in MODES and samples.ndim == 3 else samples)
     return Raster(image, image.size, Metadata() if is_bare else _metadata(data))

@@ -22,16 +22,21 @@ def read(data: bytes) -> Raster:
 
 def read_if_raw(data: bytes) -> Raster | None:
     try:
-        file = rawpy.imread(io.BytesIO(data))
+        with rawpy.imread(io.BytesIO(data)) as file:
+            return _raster(file, data)
     except rawpy.LibRawFileUnsupportedError:
         return None
-    with file:
-        sizes = file.sizes
-        check_size(sizes.raw_width, sizes.raw_height)
-        raster = _preview(file)
-        if raster is None or max(raster.size) < _SMALLEST_PREVIEW:
-            image = image_of_samples(file.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
-            raster = Raster(image, image.size)
+    except rawpy.LibRawUnsufficientMemoryError as error:
+        raise MemoryError from error
+
+
+def _raster(file: rawpy.RawPy, data: bytes) -> Raster:
+    sizes = file.sizes
+    check_size(sizes.raw_width, sizes.raw_height)
+    raster = _preview(file)
+    if raster is None or max(raster.size) < _SMALLEST_PREVIEW:
+        image = image_of_samples(file.postprocess(half_size=True, use_camera_wb=True, user_flip=0))
+        raster = Raster(image, image.size)
     # Boxes are in the pixels that a viewer shows. A full-size preview lacks only the sensor's margin, as viewers do.
     scale = max(sizes.width, sizes.height) / max(raster.size)
     size = (round(raster.size[0] * scale), round(raster.size[1] * scale)) if scale > 1.1 else raster.size

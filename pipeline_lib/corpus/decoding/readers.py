@@ -27,7 +27,7 @@ def _pillow(plugin: str) -> Reader:
 
 _FORMATS: tuple[tuple[str, bytes, Reader], ...] = (
     ("JPEG", rb"\xff\xd8\xff", _ours("jpeg")),
-    ("PNG", rb"\x89PNG\r\n\x1a\n", _pillow("Png")),
+    ("PNG", rb"\x89PNG\r\n\x1a\n", _ours("png")),
     ("WebP", rb"RIFF....WEBP", _pillow("WebP")),
     ("GIF", rb"GIF8[79]a", _pillow("Gif")),
     ("BMP", rb"BM.{13}\0\0\0", _pillow("Bmp")),
