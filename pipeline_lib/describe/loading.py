@@ -11,8 +11,8 @@ from resight.pipeline_lib.describe.recipes import stored_recipe
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.fit.projection import Projection
 from resight.pipeline_lib.records import Description, Picture, Query
-from resight.pipeline_lib.store.disk import StoredFile, read_file
 from resight.pipeline_lib.store.manifest import Manifest
+from resight.pipeline_lib.store.vectors import projection_of
 
 _LOADING = threading.Lock()
 
@@ -30,7 +30,9 @@ def _load(recipe: Recipe, device: str, _weights_written: tuple[int, ...]) -> Des
 
 def recipe_of(index: Path, manifest: Manifest) -> Recipe:
     if manifest.recipe is None:
-        raise UserError(f"The index {index} holds imported vectors, not images; use `search_vectors`, or another index.")
+        raise UserError(
+            f"The index {index} holds imported vectors, not images; use `search_vectors`, or another index."
+        )
     return stored_recipe(manifest.recipe)
 
 
@@ -42,14 +44,8 @@ def describer_of(index: Path, manifest: Manifest, device: str) -> Describer:
             f"The index {index} was made with other weights than its recipe loads now; bring those back, or build a "
             f"new index with `resight ingest --like {index}`."
         )
-    if "projection" in manifest.files:
-        return _Projected(describer, _projection(index, manifest.files["projection"]))
-    return describer
-
-
-@lru_cache(maxsize=2)
-def _projection(index: Path, stored: StoredFile) -> Projection:
-    return Projection.from_bytes(read_file(index, stored))
+    projection = projection_of(index, manifest)
+    return _Projected(describer, projection) if projection else describer
 
 
 class _Projected:

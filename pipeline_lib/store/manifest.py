@@ -57,6 +57,12 @@ class Manifest:
         small = sum(not shard.is_full(self.shard_size) for shard in self.shards)
         return small > 1 or any(shard.is_too_large(self.shard_size) for shard in self.shards)
 
+    def holds_vectors_like(self, other: "Manifest") -> bool:
+        """Whether a query that was described for one index may be asked of the other."""
+        same_weights = self.fingerprint == other.fingerprint or None in (self.fingerprint, other.fingerprint)
+        same_projection = self.files.get("projection") == other.files.get("projection")
+        return self.recipe == other.recipe and same_weights and same_projection
+
     def to_bytes(self) -> bytes:
         fields = {"format": FORMAT, **asdict(self)}
         checksum = xxhash.xxh3_64_hexdigest(json.dumps(fields).encode())

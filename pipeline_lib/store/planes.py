@@ -4,7 +4,6 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-MAX_DIM = 65_536
 _LARGEST_CODE = 127 * 256
 
 

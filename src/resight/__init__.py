@@ -1,1 +1,43 @@
-"""Find one particular object in a large image collection."""
+"""Find one particular object in a large image collection, and see where it is."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from resight.api.descriptors import Descriptors as Descriptors
+    from resight.api.descriptors import describe as describe
+    from resight.api.importing import import_vectors as import_vectors
+    from resight.api.index import Index as Index
+    from resight.api.index import open as open
+    from resight.api.ingest import ingest as ingest
+    from resight.pipeline_lib.errors import UserError as UserError
+    from resight.pipeline_lib.ingest.request import IngestReport as IngestReport
+    from resight.pipeline_lib.records import Hit as Hit
+    from resight.server.connection import prefect_server as prefect_server
+
+# Each name is imported when it is first used, so that `import resight` costs nothing.
+_HOMES = {
+    "Descriptors": "api.descriptors",
+    "describe": "api.descriptors",
+    "import_vectors": "api.importing",
+    "Index": "api.index",
+    "open": "api.index",
+    "ingest": "api.ingest",
+    "UserError": "pipeline_lib.errors",
+    "IngestReport": "pipeline_lib.ingest.request",
+    "Hit": "pipeline_lib.records",
+    "prefect_server": "server.connection",
+}
+__all__ = [name for name in _HOMES if name != "open"]  # `from resight import *` must not hide the built-in
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version(__name__)
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

@@ -14,10 +14,18 @@ from resight.pipeline_lib.search.kernels import CANDIDATE
 from resight.pipeline_lib.search.merge import Ranking, merge
 from resight.pipeline_lib.search.probes import Probes
 from resight.pipeline_lib.search.scan import Scan, cut, rescore, screen, share_out
+from resight.pipeline_lib.store.manifest import Manifest
 from resight.pipeline_lib.store.reader import Snapshot
 
 _PART_WORK = 1 << 24  # bytes times probes: less than this is not worth a task of its own
 _FAN_IN = 16  # parts whose candidates are cut together, so that memory does not grow with the index
+_RESULTS_AT_ONCE = 1 << 20
+
+
+def queries_at_once(manifest: Manifest, k: int | None) -> int:
+    """How many queries may share one scan, with their candidates in bounded memory."""
+    images = max(1, sum(shard.images for shard in manifest.shards))
+    return max(1, min(1024, _RESULTS_AT_ONCE // min(k or images, images)))
 
 
 def scan_index(

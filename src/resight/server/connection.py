@@ -39,9 +39,9 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
 
 def _bypass_proxies() -> None:
     """Prefect's client obeys HTTP_PROXY even for loopback, and would send the proxy our credential and paths."""
-    hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))  # noqa: SIM112
+    hosts = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
     if any(name.lower() in ("http_proxy", "all_proxy", "ws_proxy") for name in os.environ) and "127.0.0.1" not in hosts:
-        os.environ["no_proxy"] = f"{hosts},127.0.0.1".lstrip(",")  # noqa: SIM112
+        os.environ["no_proxy"] = f"{hosts},127.0.0.1".lstrip(",")
 
 
 def _require_answer() -> None:

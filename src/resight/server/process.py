@@ -21,12 +21,17 @@ def _serve(home: Path, listener: int) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
     from prefect.server.database.orm_models import Base
+    from sqlalchemy.schema import CreateIndex, CreateTable
 
     # A database that lasts for one command needs today's tables, not the seconds of migrations that led to them.
     engine = sqlalchemy.create_engine(f"sqlite:///{home / 'prefect.db'}")
     with engine.begin() as connection:
         connection.exec_driver_sql("PRAGMA synchronous = OFF")
-        Base.metadata.create_all(connection)
+        for table in Base.metadata.tables.values():
+            connection.execute(CreateTable(table))
+            for index in table.indexes:
+                if index.unique:  # upserts need these; the others only speed up a long history
+                    connection.execute(CreateIndex(index, if_not_exists=True))
     engine.dispose()
     app = create_app(ephemeral=True)
     gc.freeze()

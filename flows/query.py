@@ -1,0 +1,35 @@
+"""The query flow: search, and leave the hits as a table artifact."""
+
+from itertools import islice
+from pathlib import Path
+
+from prefect import flow
+from prefect.artifacts import create_table_artifact
+
+from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.records import Box, Hit
+from resight.pipeline_lib.report.hits import hit_rows
+from resight.pipeline_lib.report.text import printable
+from resight.pipeline_lib.search.request import Example, SearchSettings
+from resight.tasks.query import search
+
+ARTIFACT_ROWS = 1000
+
+
+@flow(name="query", persist_result=False)
+def query_flow(
+    image: Path,
+    index: Path,
+    box: Box | None = None,
+    k: int | None = None,
+    min_score: float | None = None,
+    expand: bool = False,
+    device: str = "auto",
+) -> list[Hit]:
+    """Find the images that show an object."""
+    (answer,) = search(index, [Example(image, box)], SearchSettings(k, min_score, expand, device=device))
+    if answer.error:
+        raise UserError(answer.error)
+    rows = [{**row, "path": printable(row["path"])} for row in islice(hit_rows(0, answer.hits), ARTIFACT_ROWS)]
+    create_table_artifact(rows, key="hits", description=f"The best {len(rows):,} of {len(answer.hits):,} hits.")
+    return answer.hits

@@ -1,0 +1,48 @@
+"""Turn the images that a scan found into hits: one for each file, with its path and box."""
+
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from resight.pipeline_lib.records import Box, Hit, Query
+from resight.pipeline_lib.search.merge import Ranking
+from resight.pipeline_lib.store.reader import Snapshot
+
+
+class Match(NamedTuple):
+    """One image that matches, and where it is stored."""
+
+    id: int
+    score: float
+    shard: int  # position in the snapshot's shards
+    image: int  # position in that shard
+    row: int  # of its best region in that shard
+    box: Box | None
+
+
+def matches_of(snapshot: Snapshot, ranking: Ranking) -> list[Match]:
+    boxes: list[Box | None] = [None] * len(ranking)
+    for number in np.unique(ranking.shards).tolist():
+        if "box" in (shard := snapshot.shards[number]):
+            places = np.flatnonzero(ranking.shards == number)
+            found = shard.array("box")[ranking.rows[places]].astype(float).round(1)
+            for place, box in zip(places.tolist(), found.tolist(), strict=True):
+                boxes[place] = tuple(box)
+    columns = ranking.ids, ranking.scores, ranking.shards, ranking.images, ranking.rows
+    return list(map(Match, *(column.tolist() for column in columns), boxes))
+
+
+def region_query(snapshot: Snapshot, match: Match) -> Query:
+    """A query for the stored vector of the region that matched."""
+    shard = snapshot.shards[match.shard]
+    return Query.of_vector(shard.vectors_of(match.image)[match.row - shard.array("row_start")[match.image]])
+
+
+def hits_of(snapshot: Snapshot, matches: Sequence[Sequence[Match]], limit: int | None) -> list[list[Hit]]:
+    """Each query's first `limit` files. Copies of one image follow each other in the order of their paths."""
+    ids = list({match.id for each in matches for match in each})
+    paths = dict(zip(ids, snapshot.paths(ids), strict=True))
+    hits = ((Hit(path, match.score, match.box) for match in each for path in paths[match.id]) for each in matches)
+    return [list(islice(each, limit)) for each in hits]

@@ -1,0 +1,72 @@
+"""`resight.open`, and the searches of an open index."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from resight.api.paths import PathLike, index_path
+from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.records import Box, Hit
+from resight.pipeline_lib.search.request import DEFAULT_K, Answer, Example, SearchSettings
+from resight.pipeline_lib.store.reader import Reader
+from resight.tasks.graphs.vectors import run_vector_queries
+
+if TYPE_CHECKING:
+    from resight.pipeline_lib.corpus.decode import ImageLike
+
+
+class Index:
+    """An open index. It picks up later ingests by itself, keeps what it has read warm, and threads may share it."""
+
+    def __init__(self, index: PathLike, *, device: str = "auto", workers: int | None = None) -> None:
+        self.path = index_path(index)
+        self._reader, self._device, self._workers = Reader(self.path), device, workers
+
+    def __repr__(self) -> str:
+        return f"resight.open({str(self.path)!r})"
+
+    def search(
+        self,
+        image: "ImageLike",
+        box: Box | None = None,
+        k: int | None = None,
+        *,
+        min_score: float | None = None,
+        expand: bool = False,
+        stride: int | None = None,
+    ) -> list[Hit]:
+        """The files that show what a path, PIL image or array shows, or what lies in its `box`, best first.
+
+        `k` is 20 unless given. A `min_score` without a `k` returns every file that reaches it.
+        """
+        settings = SearchSettings(k, min_score, expand, stride, self._device, self._workers)
+        (answer,) = self.answer([Example(image, box)], settings)
+        if answer.error:
+            raise UserError(answer.error)
+        return answer.hits
+
+    def answer(self, examples: Iterable[Example], settings: SearchSettings) -> Iterator[Answer]:
+        """Many searches, which share their passes over the index. A bad example gets an answer with an `error`."""
+        from resight.tasks.graphs.query import run_queries  # brings the decoders, which vectors do without
+
+        return run_queries(self._reader, list(examples), settings)
+
+    def search_vectors(self, queries: ArrayLike, k: int = DEFAULT_K) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """The exact `k` nearest by cosine to each row of (n, dim), as scores and ids, each (n, k) and best first.
+
+        As in FAISS, places beyond the last vector hold the id -1. In an index of images, an image scores as its
+        nearest vector, and `paths` tells which files an id stands for.
+        """
+        return run_vector_queries(self._reader, queries, k, self._workers)
+
+    def paths(self, ids: Iterable[int]) -> list[list[str]]:
+        """For each id, the files that show that image."""
+        wanted = list(ids)
+        return self._reader.read(lambda snapshot: snapshot.paths(wanted))
+
+
+def open(index: PathLike, *, device: str = "auto", workers: int | None = None) -> Index:
+    """Open an index for searching. `device` describes the queries, and `workers` limits the threads of a search."""
+    return Index(index, device=device, workers=workers)

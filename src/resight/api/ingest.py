@@ -1,0 +1,69 @@
+"""`resight.ingest`."""
+
+import os
+from collections.abc import Iterable
+
+from dask.system import CPU_COUNT
+
+from resight.api.paths import PathLike, index_path
+from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.ingest.request import BATCH_SIZE, IngestReport, IngestRequest
+from resight.pipeline_lib.ingest.run import open_ingestion
+from resight.pipeline_lib.report.progress import shown_progress
+
+
+def ingest(
+    sources: PathLike | Iterable[PathLike] = (),
+    index: PathLike = "",
+    recipe: PathLike | None = None,
+    *,
+    proposer: str | None = None,
+    like: PathLike | None = None,
+    exclude: str | Iterable[str] = (),
+    unexclude: str | Iterable[str] = (),
+    prune: bool = False,
+    dry_run: bool = False,
+    batch_size: int = BATCH_SIZE,
+    shard_size: int | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    progress: bool | None = None,
+) -> IngestReport:
+    """Bring an index up to date with folders or files of images, or with all the sources that it knows.
+
+    A new index gets the recipe `default` unless told otherwise. `progress` shows on a terminal unless told otherwise.
+    """
+    request = IngestRequest(
+        sources=_texts(sources),
+        index=str(index_path(index)),
+        recipe=None if recipe is None else os.fspath(recipe),
+        proposer=proposer,
+        like=None if like is None else str(index_path(like)),
+        exclude=_texts(exclude),
+        unexclude=_texts(unexclude),
+        prune=prune,
+        batch_size=batch_size,
+        shard_size=shard_size,
+        device=device,
+        workers=workers,
+    )
+    with shown_progress(progress) as shown, open_ingestion(request, shown, dry_run=dry_run) as ingestion:
+        if dry_run:
+            return ingestion.report(ingestion.estimate(CPU_COUNT))
+        if not ingestion.images:
+            ingestion.pack()
+            return ingestion.report()
+
+        from resight.server.connection import prefect_server
+
+        with prefect_server(meanwhile=ingestion.load):
+            from resight.flows.ingest import run_planned
+
+            return run_planned(ingestion)
+
+
+def _texts(values: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
+    try:
+        return tuple(map(os.fsdecode, [values] if isinstance(values, str | bytes | os.PathLike) else values))
+    except TypeError:
+        raise UserError(f"{values!r:.80} is not a path or a list of paths; give one of those.") from None

@@ -1,0 +1,84 @@
+"""Fixtures for all tests: one Prefect server, the command line, and the shared data sets."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from resight.cli.main import run
+from resight.server.private import PrivateServer
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+# Tests never report to the developer's own server, or use the developer's settings.
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "RESIGHT_")) and name != "RESIGHT_WEIGHTS"]:
+    del os.environ[name]
+os.environ["PREFECT_PROFILES_PATH"] = os.devnull
+
+
+@pytest.fixture(scope="session")
+def shared_server():
+    with PrivateServer() as server:
+        server.wait()
+        yield server
+
+
+@pytest.fixture(scope="module")
+def prefect(shared_server):
+    """Flows report to the one shared server, in this process and in its children."""
+    import resight.flows  # noqa: F401, I001  (first, since it switches usage reports off)
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    values = {PREFECT_API_URL: shared_server.url, PREFECT_API_AUTH_STRING: shared_server.credential}
+    with pytest.MonkeyPatch.context() as patch, temporary_settings(values):
+        for setting, value in values.items():
+            patch.setenv(setting.name, value)
+        yield shared_server
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.err
+        return json.loads(self.out)
+
+    @property
+    def lines(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    def refused(self, *words):
+        """Whether it exited 2 with one sentence, which holds these words."""
+        one_sentence = self.err.count("\n") == 1 and ". " not in self.err and not self.out
+        assert (self.status, one_sentence) == (2, True), self.err
+        return all(str(word) in self.err for word in words)
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a `resight` command line in this process."""
+
+    def command(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return command
+
+
+@pytest.fixture(scope="session")
+def datasets():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "datasets"
+    if not folder.is_dir():
+        pytest.skip("needs the data sets in ../shared")
+    return folder
