@@ -12,7 +12,7 @@ from PIL import Image
 from resight.pipeline_lib.corpus.box import checked_box
 from resight.pipeline_lib.corpus.decoding.quiet import quiet
 from resight.pipeline_lib.corpus.decoding.raster import MODES, Raster, check_size, image_of_samples
-from resight.pipeline_lib.corpus.decoding.readers import find_reader
+from resight.pipeline_lib.corpus.decoding.readers import SIGNATURE_BYTES, find_reader
 from resight.pipeline_lib.corpus.decoding.render import BoxOutsideError, render
 from resight.pipeline_lib.corpus.formats import MAX_FILE_BYTES
 from resight.pipeline_lib.errors import UndecodableError, UserError
@@ -60,6 +60,8 @@ def _read(path: str) -> bytes:
     try:
         with open(path, "rb") as file:
             _check_length(os.fstat(file.fileno()).st_size)
+            if file.seekable():  # so that a video is refused unread
+                find_reader(os.pread(file.fileno(), SIGNATURE_BYTES, 0))
             return file.read()
     except (OSError, ValueError) as error:  # ValueError: the name holds a null character
         raise UserError(f"{getattr(error, 'strerror', None) or error}; give the path of an image file.") from None

@@ -146,7 +146,8 @@ def _image(values: dict[str, str], folder: Path) -> Path:
     text = values["image"]
     if not text:
         raise UserError("The row names no image; put a path in the column `image`.")
-    for spelling in (text, text.replace("\\", "/")):  # the second for lists made on Windows
+    slashed = text.replace("\\", "/")  # Windows writes backslashes, and macOS writes accents apart from their letters
+    for spelling in (text, slashed, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)):
         if os.path.exists(image := folder / os.path.expanduser(spelling)):
             return image
     _check_utf8(text)  # such bytes are welcome only in the name of a file that has them

@@ -19,6 +19,8 @@ RecipeLike = str | os.PathLike[str] | Recipe
 
 def load_recipe(recipe: RecipeLike, **overrides: Any) -> Recipe:
     """A recipe by name or from a TOML file, with some fields changed. Overrides that are None are left out."""
+    if not isinstance(recipe, str | os.PathLike | Recipe):
+        raise UserError(f"The recipe {recipe!r} is not a name or a file; choose one of {', '.join(RECIPES)}.")
     if not isinstance(recipe, Recipe):
         name = os.fspath(recipe)
         recipe = RECIPES[name] if name in RECIPES else _read_file(Path(name))
@@ -42,7 +44,7 @@ def differences(first: Recipe, second: Recipe) -> list[str]:
 
 
 def _read_file(file: Path) -> Recipe:
-    if not file.is_file():
+    if not os.path.exists(file) or file.is_dir():
         raise UserError(f"There is no recipe {str(file)!r}; choose one of {', '.join(RECIPES)}, or a recipe file.")
     try:
         fields = tomllib.loads(file.read_text(encoding="utf-8-sig"))
@@ -65,6 +67,14 @@ def _changed(recipe: Recipe, changes: dict[str, Any], subject: str) -> Recipe:
     try:
         return type(recipe).model_validate({**recipe.model_dump(), **changes})
     except ValidationError as error:
-        fault = error.errors()[0]
-        where = f" in its field {fault['loc'][0]}" if fault["loc"] else ""
-        raise UserError(f"{subject} is not valid{where}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        raise UserError(f"{subject} {_fault(error)}.") from None
+
+
+def _fault(error: ValidationError) -> str:
+    """What is wrong with the first bad field. One that takes several types has an error for each."""
+    first = error.errors()[0]
+    field = first["loc"][:1]
+    reasons = [each["msg"] for each in error.errors() if each["loc"][:1] == field]
+    reason = " or ".join(reasons).replace("Value error, ", "").replace(" or Input should be ", " or ")
+    subject = f"cannot have {field[0]} = {first['input']!r}" if field else "is not valid"
+    return f"{subject}: {reason.replace('Input should', 'it should')}"

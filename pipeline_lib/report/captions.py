@@ -7,6 +7,8 @@ from pathlib import Path
 
 from PIL import ImageFont
 
+from resight.pipeline_lib.report.text import printable
+
 _LONGEST = 400  # characters; far more than a caption can show
 _BREAKS = " /_-"
 
@@ -20,7 +22,9 @@ def load_font(size: int) -> ImageFont.FreeTypeFont:
 
 def two_lines(text: str, font: ImageFont.FreeTypeFont, width: int) -> list[str]:
     """At most two lines. What does not fit is cut from the middle, since names tend to differ at their ends."""
-    text = _printable(text)
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"
+    text = unicodedata.normalize("NFC", printable(text))
     fits = bisect_right(range(1, len(text) + 1), width, key=lambda count: font.getlength(text[:count]))
     if fits == len(text):
         return [text]
@@ -30,10 +34,3 @@ def two_lines(text: str, font: ImageFont.FreeTypeFont, width: int) -> list[str]:
             return [text[:cut], text[cut:]]
     kept = bisect_right(range(1, len(text) - fits), width, key=lambda count: font.getlength("…" + text[-count:]))
     return [text[:fits], "…" + text[len(text) - kept :]]
-
-
-def _printable(text: str) -> str:
-    if len(text) > _LONGEST:
-        text = f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"
-    shown = (" " if each.isspace() else each if each.isprintable() else "\N{REPLACEMENT CHARACTER}" for each in text)
-    return unicodedata.normalize("NFC", "".join(shown))

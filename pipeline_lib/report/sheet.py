@@ -137,7 +137,7 @@ def _draw(rows: Sequence[SheetRow], note: str) -> Image.Image:
 
 def _thumbnail(image: ImageLike) -> _Thumbnail | None:
     try:
-        picture = load_picture(image, pixels=2 * _WIDTH * _HEIGHT)
+        picture = load_picture(image, pixels=3 * _WIDTH * _HEIGHT // 2)  # under the 320 x 240 that phones embed
     except UserError:
         return None
     scale = min(_WIDTH / picture.width, _HEIGHT / picture.height)

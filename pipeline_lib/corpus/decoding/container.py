@@ -1,4 +1,4 @@
-"""The boxes of the ISO base media format, in which HEIF, AVIF and JPEG XL keep their parts."""
+"""The boxes of the ISO base media format, in which HEIF, AVIF, JPEG 2000 and JPEG XL keep their parts."""
 
 from collections.abc import Iterator
 

@@ -2,9 +2,18 @@
 
 import io
 import struct
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
 
 from resight.pipeline_lib.corpus.decoding.container import boxes, find_box
 from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size
+
+_WIDE_GAMUTS = {  # red, green and blue, by the code of ITU-T H.273 that a file may give in place of a profile
+    b"nclx\0\x09": ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),  # BT.2020
+    b"nclx\0\x0c": ((0.680, 0.320), (0.265, 0.690), (0.150, 0.060)),  # Display P3
+}
 
 
 def read(data: bytes) -> Raster:
@@ -16,11 +25,23 @@ def read(data: bytes) -> Raster:
     if b"avif" in brands or b"avis" in brands:
         from PIL.AvifImagePlugin import AvifImageFile
 
-        return Raster.of_image(AvifImageFile(io.BytesIO(_with_one_association_box(data, properties))))
+        raster = Raster.of_image(AvifImageFile(io.BytesIO(_with_one_association_box(data, properties))))
+    else:
+        from pillow_heif import HeifImageFile  # used directly: registering it would change the user's `Image.open`
 
-    from pillow_heif import HeifImageFile  # used directly: registering it would change the user's `Image.open`
+        raster = Raster.of_image(HeifImageFile(io.BytesIO(data)), can_draft=True)  # an embedded copy may do
+    colours = bytes(find_box(find_box(properties, b"ipco"), b"colr")[:6])
+    return raster if raster.profile or colours not in _WIDE_GAMUTS else replace(raster, profile=_profile(colours))
 
-    return Raster.of_image(HeifImageFile(io.BytesIO(data)))
+
+@cache
+def _profile(colours: bytes) -> bytes:
+    from imagecodecs import cms_profile
+
+    primaries = [value for x, y in _WIDE_GAMUTS[colours] for value in (x, y, 1)]
+    levels = np.linspace(0, 1, 256, dtype=np.float32)
+    srgb_curve = np.where(levels > 0.04045, ((levels + 0.055) / 1.055) ** 2.4, levels / 12.92)
+    return cms_profile("rgb", whitepoint=(0.3127, 0.3290, 1), primaries=primaries, transferfunction=srgb_curve)
 
 
 def _with_one_association_box(data: bytes, properties: memoryview) -> bytes:

@@ -54,7 +54,9 @@ def image_of_samples(samples: NDArray, *, mode: str | None = None, bits: int | N
     step = max(1, _BAND_PIXELS // columns)
     for top in range(0, rows, step):
         band = samples[top : top + step]
-        if band.dtype != np.uint8 or white != 255:
+        if band.dtype.kind == "u" and white == 65535 and band.itemsize == 2:
+            band = (band >> 8).astype(np.uint8)
+        elif band.dtype != np.uint8 or white != 255:
             band = _to_bytes(band, black, white, has_alpha=mode[-1] in "Aa")
         image.paste(Image.frombytes(mode, (columns, len(band)), np.ascontiguousarray(band).data), (0, top))
     return image

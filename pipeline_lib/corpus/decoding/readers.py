@@ -9,6 +9,7 @@ from resight.pipeline_lib.corpus.decoding.raster import Raster
 from resight.pipeline_lib.errors import UndecodableError
 
 Reader = Callable[[bytes], Raster]
+SIGNATURE_BYTES = 64  # enough to choose a reader
 
 
 def _ours(module: str) -> Reader:
@@ -34,7 +35,7 @@ _FORMATS: tuple[tuple[str, bytes, Reader], ...] = (
     ("TIFF", rb"II[*+]\0|MM\0[*+]", _ours("tiff")),
     ("RAW", rb"IIR[OS]|MMOR|IIU\0|FUJIFILM|\0MRM|II....HEAPCCDR|....ftypcrx ", _ours("raw")),
     ("HEIF", rb"....ftyp(?:.{4}){0,12}?(?:hei[cxms]|hev[cxms]|mif[12]|msf1|avi[fs])", _ours("heif")),
-    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", _pillow("Jpeg2K")),
+    ("JPEG 2000", rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51", _ours("jpeg_2000")),
     ("JPEG XL", rb"\0\0\0\x0cJXL |\xff\x0a", _ours("jpeg_xl")),
     ("Netpbm", rb"P[1-6]\s", _pillow("Ppm")),
 )

@@ -47,6 +47,30 @@ def test_reduced_jpeg_decoding_agrees_with_cutting_the_full_image(orientation, x
     assert distance(picture.pixels, np.asarray(part.resize(picture.pixels.shape[1::-1]))) < 3
 
 
+@pytest.mark.parametrize("size", [(801, 603), (768, 512)])
+@pytest.mark.parametrize("options", [{}, {"num_resolutions": 2}, {"tile_size": (256, 256)}, {"no_jp2": True}])
+def test_reduced_jpeg_2000_decoding_agrees_with_cutting_the_full_image(size, options):
+    full = scene(*size)
+    data = saved(full, "JPEG2000", **options)
+    for pixels, box in [(3000, None), (20_000, (301, 99, 900, 700))]:
+        picture = decode(data, pixels=pixels, box=box)
+        assert (picture.width, picture.height) == size
+        assert distance(picture.pixels, load_picture(full, pixels=pixels, box=box).pixels) < 3
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_embedded_copy_in_a_heic_serves_only_where_it_is_large_enough(orientation):
+    full = scene(640, 480)
+    full[230:250, 310:330] = np.arange(20)[:, None] % 2 * 255  # stripes that no smaller copy can hold
+    data = saved(full, "HEIF", thumbnails=[160], exif=exif_of({Base.Orientation: orientation}))
+    upright = np.rot90(full, -(orientation // 6))
+    y, x = np.array(upright.shape[:2]) // 2
+    for pixels, box in [(5000, None), (2000, (40, 80, 400, 440)), (ALL, (x - 9, y - 9, x + 9, y + 9))]:
+        picture = decode(data, pixels=pixels, box=box)
+        assert (picture.height, picture.width) == upright.shape[:2]
+        assert distance(picture.pixels, load_picture(upright, pixels=pixels, box=box).pixels) < 4
+
+
 def test_box_keeps_the_detail_of_the_full_image():
     noise = np.random.default_rng(0).integers(0, 256, (800, 1200, 3), np.uint8)
     data = saved(noise, "JPEG")

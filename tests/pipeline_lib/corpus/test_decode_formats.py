@@ -13,6 +13,7 @@ from PIL import Image, ImageCms
 from PIL.PngImagePlugin import PngInfo
 
 from resight.pipeline_lib.corpus.decode import decode, load_picture
+from resight.pipeline_lib.corpus.decoding.container import find_box
 from resight.pipeline_lib.corpus.formats import EXTENSIONS
 from tests.pipeline_lib.corpus.synthetic_images import (
     ALL,
@@ -53,7 +54,6 @@ COLOUR_FILES = {
     "bare jpeg 2000": lambda: saved(RGB, "JPEG2000", no_jp2=True),
     "jpeg xl": lambda: imagecodecs.jpegxl_encode(RGB, level=95),
     "jpeg xl in a container": lambda: imagecodecs.jpegxl_encode(RGB, usecontainer=True),
-    "12-bit jpeg xl": lambda: imagecodecs.jpegxl_encode(TWELVE, bitspersample=12),
     "animated jpeg xl": lambda: imagecodecs.jpegxl_encode(np.stack([RGB, 255 - RGB])),
     "jpeg repacked as jpeg xl": lambda: imagecodecs.jpegxl_encode_jpeg(saved(RGB, "JPEG", quality=95)),
     "tiff": lambda: as_tiff(RGB),
@@ -152,6 +152,32 @@ def test_colour_profile_is_applied(kind):
 def test_repacked_jpeg_keeps_its_colour_profile():
     data = imagecodecs.jpegxl_encode_jpeg(saved(RGB, "JPEG", quality=95, icc_profile=swapped_profile()))
     assert distance(pixels_of(data), RGB[..., ::-1]) < 4
+
+
+def test_jpeg_xl_in_linear_light_is_brought_to_srgb():
+    linear = np.where(RGB > 10, ((RGB / 255 + 0.055) / 1.055) ** 2.4, RGB / 255 / 12.92).astype(np.float32)
+    twelve = (linear * 4095).round().astype(np.uint16)  # the encoder tags whatever is over 8 bits as linear
+    assert distance(pixels_of(imagecodecs.jpegxl_encode(linear)), RGB) < 2
+    assert distance(pixels_of(imagecodecs.jpegxl_encode(twelve, bitspersample=12)), RGB) < 2
+
+
+@pytest.mark.parametrize("kind", ["HEIF", "AVIF"])
+def test_wide_gamut_that_is_named_by_a_code_is_brought_to_srgb(kind):
+    data = saved(np.full((64, 64, 3), (200, 100, 50), np.uint8), kind)
+    start = data.index(b"colrnclx") + 8
+    in_display_p3 = data[:start] + b"\0\x0c" + data[start + 2 :]
+    assert np.abs(pixels_of(data)[9, 9] - np.array([200, 100, 50])).max() <= 2
+    assert np.abs(pixels_of(in_display_p3)[9, 9] - np.array([215, 93, 31])).max() <= 4
+
+
+def test_jpeg_2000_keeps_its_colour_profile():
+    def box(kind, content):
+        return struct.pack(">I4s", 8 + len(content), kind) + content
+
+    data = saved(RGB, "JPEG2000")
+    header = find_box(data, b"jp2h")
+    tagged = box(b"ihdr", find_box(header, b"ihdr")) + box(b"colr", b"\2\0\0" + swapped_profile())
+    assert distance(pixels_of(data.replace(box(b"jp2h", header), box(b"jp2h", tagged))), RGB[..., ::-1]) < 2
 
 
 def test_profile_that_is_broken_or_for_another_mode_is_ignored():

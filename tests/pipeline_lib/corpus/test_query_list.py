@@ -76,6 +76,12 @@ def test_paths_start_from_the_list_or_from_home(read, tmp_path, monkeypatch):
     assert all(row.image.is_absolute() for row in rows)
 
 
+def test_accents_are_found_however_they_are_composed(read, tmp_path):
+    (tmp_path / "caf\xe9.jpg").touch()
+    (tmp_path / "the\u0301.jpg").touch()
+    assert [row.image.exists() for row in read("image\ncafe\u0301.jpg\nth\xe9.jpg\n")] == [True, True]
+
+
 def test_file_name_that_is_not_utf8_survives(read, tmp_path):
     try:
         (tmp_path / os.fsdecode(b"caf\xe9.jpg")).touch()
