@@ -42,7 +42,7 @@ def demo(
         index = f"{_OUT}/photos-{hashlib.sha256(os.fsencode(os.path.realpath(photos))).hexdigest()[:8]}"
     ingest(index, sources, exclude=[_OUT], device=device)
     image, box = (str(folder / _QUERY), _BOX) if photos is None else _middle_of_first(Path(index))
-    corners, sheet = ",".join(f"{value:.0f}" for value in box), f"{_OUT}/hits.jpg"
+    corners, sheet = ",".join(f"{value:.0f}" for value in box), f"{_OUT}/hits.png"
     command = ["resight", "search", image, "--box", corners, "--index", index, "-k", "5", "--sheet", sheet]
     print(f"\n$ {printable(shlex.join(command))}", flush=True)
     search(index, image, box=corners, k=5, sheet=Path(sheet), device=device)

@@ -61,8 +61,10 @@ def _require_answer() -> None:
 @contextmanager
 def _quiet_console() -> Iterator[None]:
     """Keep Prefect's log off the terminal. Errors reach the caller as exceptions, and the log reaches the server."""
+    from prefect.logging.configuration import ensure_logging_setup
     from prefect.logging.handlers import PrefectConsoleHandler
 
+    ensure_logging_setup()
     handlers = [handler for handler in logging.getLogger().handlers if isinstance(handler, PrefectConsoleHandler)]
     levels = [handler.level for handler in handlers]
     for handler in handlers:
