@@ -58,6 +58,7 @@ def _query_json(query: QueryResult) -> dict[str, Any]:
         "metrics": query.metrics,
         "positives": query.positives,
         "ranks": (query.ranks + 1).tolist(),
+        "passed": query.passed,
         "overlaps": query.overlaps,
         "hits": [asdict(hit) for hit in query.hits],
     }

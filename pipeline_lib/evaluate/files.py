@@ -3,14 +3,16 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from resight.pipeline_lib.corpus.box import checked_box
-from resight.pipeline_lib.corpus.formats import EXTENSIONS
+from resight.pipeline_lib.corpus.walk import list_images
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box
+
+_LABEL_SUFFIXES = (".txt", ".json", ".pkl", ".mat", ".dat")
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,18 +21,28 @@ class Listing:
 
     folder: Path
     images: tuple[str, ...]
-    others: tuple[str, ...]
+    others: tuple[str, ...]  # those that may hold labels
 
 
 def list_folder(folder: Path) -> Listing:
-    images, others = [], []
+    """The images are those that an ingest of the folder would find."""
+    real = os.path.realpath(folder)
+    found = list_images([real], [], (), Path(os.devnull))
+    for place, reason in found.unreadable.items():
+        raise UserError(f"{place} cannot be read ({reason}), so the data set may be incomplete; put that right.")
+    images = (os.fsdecode(path)[len(real) :].lstrip("/") for path in found.files["path"].to_pylist())
+    return Listing(folder, tuple(sorted(images)), tuple(sorted(_label_files(folder))))
+
+
+def _label_files(folder: Path) -> Iterator[str]:
+    seen = set()
     for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        prefix = "".join(f"{part}/" for part in Path(parent).relative_to(folder).parts)
-        for name in files:
-            if not name.startswith("."):
-                (images if os.path.splitext(name)[1].lower() in EXTENSIONS else others).append(prefix + name)
-    return Listing(folder, tuple(sorted(images)), tuple(sorted(others)))
+        real = os.path.realpath(parent)
+        folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
+        if real not in seen:
+            labels = (name for name in files if name.endswith(_LABEL_SUFFIXES) and not name.startswith("."))
+            yield from (Path(parent, name).relative_to(folder).as_posix() for name in labels)
+        seen.add(real)
 
 
 def stem_of(name: str) -> str:

@@ -42,8 +42,11 @@ def _endings(path: str) -> list[str]:
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def read_rankings(file: Path, dataset: DataSet, distractors: Sequence[str] = ()) -> RankingsFile:
-    """Refuses a name that is of no image: counting it as a wrong hit would turn a slip into a low score."""
+def read_rankings(file: Path, dataset: DataSet, distractors: Sequence[str] = (), every: int = 1) -> RankingsFile:
+    """The rankings of `dataset.sample(every)`. The file may have the other queries too, and numbers them all.
+
+    Refuses a name that is of no image: counting it as a wrong hit would turn a slip into a low score.
+    """
     by_query: defaultdict[str, list[Row]] = defaultdict(list)
     for row in read_rows(file):
         by_query[row.query].append(row)
@@ -65,14 +68,15 @@ def read_rankings(file: Path, dataset: DataSet, distractors: Sequence[str] = ())
         rankings[topics[query]] = Ranking(np.array(list(firsts), np.intp), scores, [r.box for r in firsts.values()])
 
     notes = []
-    if absent := set(range(len(dataset.topics))) - set(topics.values()):
+    if absent := set(range(0, len(dataset.topics), every)) - set(topics.values()):
         names = name_some(dataset.topics[number].name for number in absent)
         notes.append(f"{file.name} has no hits for {len(absent)} of the queries, which score 0: {names}.")
     if not scored and any(row.score is not None for rows in by_query.values() for row in rows):
         notes.append(f"Only some hits in {file.name} have a score, so no scores are used.")
     if repeats:
         notes.append(f"{file.name} repeats {repeats} hits; only an image's first place in a ranking counts.")
-    return RankingsFile(tuple(r if scored else Ranking(r.images, None, r.boxes) for r in rankings), tuple(notes))
+    sample = (r if scored else Ranking(r.images, None, r.boxes) for r in rankings[::every])
+    return RankingsFile(tuple(sample), tuple(notes))
 
 
 def _find_topics(file: Path, dataset: DataSet, queries: list[str]) -> dict[str, int]:

@@ -34,6 +34,7 @@ def read_dataset(path: str | Path, layout: str | None = None) -> DataSet:
     if not path.exists():
         raise UserError(f"The data set {path} does not exist; name the folder that holds its images and labels.")
     dataset = _read_label_file(path, layout) if path.is_file() else _read_folder(path, layout)
+    dataset = replace(dataset, topics=tuple(map(_on_whole_pixels, dataset.topics)))
 
     idle = [topic.name for topic in dataset.topics if not _has_positives(topic)]
     if len(idle) == len(dataset.topics):
@@ -66,6 +67,14 @@ def _read_folder(folder: Path, layout: str | None) -> DataSet:
         note = f"The folder was read as {chosen}; --layout {other} would apply that layout's protocol."
         dataset = replace(dataset, notes=(*dataset.notes, note))
     return dataset
+
+
+def _on_whole_pixels(topic: Topic) -> Topic:
+    """A query is a crop, so its box is rounded to the nearest pixels, as Pillow's `crop` rounds it."""
+    if topic.box is None:
+        return topic
+    x1, y1, x2, y2 = (float(round(corner)) for corner in topic.box)
+    return replace(topic, box=(x1, y1, max(x2, x1 + 1), max(y2, y1 + 1)))
 
 
 def _has_positives(topic: Topic) -> bool:

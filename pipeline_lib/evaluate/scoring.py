@@ -7,6 +7,7 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import NDArray
 
+from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.evaluate import metrics
 from resight.pipeline_lib.evaluate.dataset import DataSet, Relevance, Topic
 from resight.pipeline_lib.records import Box
@@ -49,6 +50,7 @@ class QueryResult:
     ranks: NDArray[np.intp]  # of its right hits, from 0, with ignored images taken out
     hits: tuple[JudgedHit, ...]  # the first few, and then the right ones that came last
     overlaps: tuple[float, ...]  # the IoU of each right hit in the first `BOXED_HITS` whose true box is known
+    passed: int | None = None  # how many hits reach the threshold, if there is one
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +61,16 @@ class SetupResult:
 
     @property
     def means(self) -> dict[str, float]:
-        """By metric: mAP, mP@K, mAP@K (Eq. 5) and, where they apply, mAP@threshold, 4xP@4, IoU and IoU>=0.5."""
+        """By metric: mAP, mP@K, mAP@K (Eq. 5) and, where they apply, 4xP@4 and those of thresholds and boxes."""
         means = {
             name if name == "4xP@4" else f"m{name}": fmean(query.metrics[name] for query in self.queries)
             for name in self.queries[0].metrics
         }
+        if self.queries[0].passed is not None:  # over all the hits together, since a query may have none
+            right = sum(int((query.ranks < query.passed).sum()) for query in self.queries if query.passed)
+            if passed := sum(query.passed or 0 for query in self.queries):
+                means["P@threshold"] = right / passed
+            means["R@threshold"] = right / sum(query.positives for query in self.queries)
         if overlaps := self.overlaps:
             means |= {"IoU": fmean(overlaps), "IoU>=0.5": fmean(overlap >= 0.5 for overlap in overlaps)}
         return means
@@ -100,6 +107,8 @@ def score_rankings(
         for setup, relevance in topic.relevance.items():
             if not relevance.positives <= relevance.ignore:
                 results[setup].append(judge.score(topic, relevance, ranking))
+    if not any(results.values()):
+        raise UserError(f"None of the queries taken from {dataset.root} has a right answer; take more of them.")
     return {setup: SetupResult(tuple(queries)) for setup, queries in results.items() if queries}
 
 
@@ -138,13 +147,14 @@ class _Judge:
             for found in boxed
             if found.box is not None and found.image in self.dataset.boxes
         )
-        measures = self._measure(ranks, positives, None if ranking.scores is None else ranking.scores[kept])
+        passed = None
+        if self.threshold is not None and ranking.scores is not None:
+            passed = int((ranking.scores[kept] >= self.threshold).sum())
+        measures = self._measure(ranks, positives, passed)
         shown = [*range(min(KEPT_HITS, len(kept))), *ranks[ranks >= KEPT_HITS][-KEPT_HITS:].tolist()]
-        return QueryResult(topic, measures, positives, ranks, tuple(map(hit, shown)), overlaps)
+        return QueryResult(topic, measures, positives, ranks, tuple(map(hit, shown)), overlaps, passed)
 
-    def _measure(
-        self, ranks: NDArray[np.intp], positives: int, scores: NDArray[np.floating] | None
-    ) -> dict[str, float]:
+    def _measure(self, ranks: NDArray[np.intp], positives: int, passed: int | None) -> dict[str, float]:
         protocol = self.dataset.protocol
         measures = {"AP": metrics.average_precision(ranks, positives)}
         if protocol.top_four:
@@ -156,6 +166,6 @@ class _Judge:
                 else metrics.precision_at(ranks, k)
             )
         measures |= {f"AP@{k}": metrics.average_precision_at(ranks, k) for k in self.cuts}
-        if self.threshold is not None and scores is not None:
-            measures["AP@threshold"] = metrics.average_precision_at(ranks, int((scores >= self.threshold).sum()))
+        if passed is not None:
+            measures["AP@threshold"] = metrics.average_precision_at(ranks, passed)
         return measures

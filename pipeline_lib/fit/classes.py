@@ -88,4 +88,20 @@ def _group(dataset: DataSet) -> dict[str, set[str]]:
 def count_seen(digests: frozenset[str], dataset: DataSet) -> tuple[int, int]:
     """How many images of a data set, queries included, are byte for byte among those trained on, out of how many."""
     names = {*dataset.images, *(topic.image for topic in dataset.topics)}
-    return sum(xxhash.xxh3_128_hexdigest(dataset.path(name).read_bytes()) in digests for name in names), len(names)
+    return sum(_digest(dataset.path(name)) in digests for name in names), len(names)
+
+
+def _digest(file: Path) -> str | None:
+    try:
+        return xxhash.xxh3_128_hexdigest(file.read_bytes())
+    except OSError:
+        return None
+
+
+def describe_overlap(dataset: object, seen: int, images: int) -> str:
+    if not seen:
+        return f"None of the {images:,} images of {dataset} is a copy of a training image."
+    return (
+        f"{seen:,} of the {images:,} images of {dataset} are training images, so a score on it overstates how well "
+        "these weights do on new ones."
+    )

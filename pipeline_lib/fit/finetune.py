@@ -23,7 +23,16 @@ from resight.pipeline_lib.describe.weights import fingerprint_weights
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.fit.classes import TrainingSet
 from resight.pipeline_lib.fit.patches import class_of_patch, cut_patch
-from resight.pipeline_lib.fit.schedule import CHECKPOINT, RECORD, WEIGHTS, Schedule, Trained, Training, read_training
+from resight.pipeline_lib.fit.schedule import (
+    CHECKPOINT,
+    CHECKPOINT_SECONDS,
+    RECORD,
+    WEIGHTS,
+    Schedule,
+    Trained,
+    Training,
+    read_training,
+)
 from resight.pipeline_lib.fit.trainees import Trainee, load_trainee
 
 _SCALE = 16  # features are scaled to this length, so that one rate suits every network
@@ -37,7 +46,7 @@ def finetune(
     schedule: Schedule,
     *,
     device: str = "auto",
-    checkpoint_seconds: float = 300,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
     on_step: Callable[[int, float], None] = lambda done, loss: None,
 ) -> Trained:
     """Write the trained weights into `folder`. Goes on from a checkpoint there, and does nothing if it is finished."""
@@ -60,7 +69,7 @@ def finetune(
 
         for loss in trainer.train():
             if time.monotonic() - saved >= checkpoint_seconds:
-                with _replacing(folder / CHECKPOINT) as stream:
+                with replacing(folder / CHECKPOINT) as stream:
                     torch.save({"run": run, **trainer.state()}, stream)
                 saved = time.monotonic()
             on_step(len(trainer.losses), loss)
@@ -68,9 +77,9 @@ def finetune(
         training = Training(
             run=run, schedule=schedule, classes=list(examples.classes), losses=trainer.losses, digests=examples.digests
         )
-        with _replacing(folder / RECORD) as stream:
+        with replacing(folder / RECORD) as stream:
             stream.write(training.model_dump_json().encode())
-        with _replacing(folder / WEIGHTS) as stream:
+        with replacing(folder / WEIGHTS) as stream:
             tensors = {name: tensor.cpu().contiguous() for name, tensor in trainee.network.state_dict().items()}
             stream.write(safetensors.torch.save(tensors))
         (folder / CHECKPOINT).unlink(missing_ok=True)
@@ -178,7 +187,7 @@ def _holding(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _replacing(file: Path) -> Iterator[BinaryIO]:
+def replacing(file: Path) -> Iterator[BinaryIO]:
     """Write a file whole or not at all."""
     draft = file.with_name(f".{file.name}.draft")
     try:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from resight.pipeline_lib.fit.pca import Components
@@ -38,5 +37,7 @@ def fit_itq(
 
 def _nearest_rotation(matrix: NDArray[np.float32]) -> NDArray[np.float32]:
     """The orthogonal Procrustes step. NumPy would decompose in float64, at half the speed."""
+    import torch  # takes seconds, which PCA alone can do without
+
     left, _, right = torch.linalg.svd(torch.from_numpy(matrix))
     return (left @ right).numpy()

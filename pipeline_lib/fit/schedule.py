@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-WEIGHTS, CHECKPOINT, RECORD = "weights.safetensors", "checkpoint.pt", "training.json"
+WEIGHTS, CHECKPOINT, RECORD, RECIPE = "weights.safetensors", "checkpoint.pt", "training.json", "recipe.toml"
+CHECKPOINT_SECONDS = 300
 
 
 class Schedule(BaseModel):
@@ -20,6 +21,9 @@ class Schedule(BaseModel):
     @property
     def steps(self) -> int:
         return -(-self.patches // self.batch_size)
+
+
+DEFAULTS = Schedule()
 
 
 class Training(BaseModel):

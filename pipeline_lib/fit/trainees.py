@@ -13,7 +13,6 @@ from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.describe.tensors import standardise
 from resight.pipeline_lib.describe.token_recipe import TokenRecipe
 from resight.pipeline_lib.describe.weights import find_weights
-from resight.pipeline_lib.errors import UserError
 
 
 class Trainee(nn.Module):
@@ -65,6 +64,5 @@ class TransformerTrainee(Trainee):
 def load_trainee(recipe: Recipe) -> Trainee:
     if isinstance(recipe, CropRecipe):
         return ConvNetTrainee(recipe)
-    if isinstance(recipe, TokenRecipe):
-        return TransformerTrainee(recipe)
-    raise UserError(f"The recipe {recipe.name} has no network to train; choose one that has, such as object-pool.")
+    assert isinstance(recipe, TokenRecipe)
+    return TransformerTrainee(recipe)

@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from resight.api.compression import compress as compress
     from resight.api.descriptors import Descriptors as Descriptors
     from resight.api.descriptors import describe as describe
+    from resight.api.evaluation import evaluate as evaluate
+    from resight.api.finetuning import finetune as finetune
     from resight.api.importing import import_vectors as import_vectors
     from resight.api.index import Index as Index
     from resight.api.index import open as open
@@ -23,6 +26,9 @@ _HOMES = {
     "Index": "api.index",
     "open": "api.index",
     "ingest": "api.ingest",
+    "evaluate": "api.evaluation",
+    "compress": "api.compression",
+    "finetune": "api.finetuning",
     "UserError": "pipeline_lib.errors",
     "IngestReport": "pipeline_lib.ingest.request",
     "Hit": "pipeline_lib.records",

@@ -1,0 +1,104 @@
+"""Evaluate the searches of an index, or a file of rankings."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+
+from resight.pipeline_lib.corpus.sources import real_path
+from resight.pipeline_lib.describe.loading import recipe_of
+from resight.pipeline_lib.describe.recipe import Recipe
+from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.evaluate.dataset import DataSet
+from resight.pipeline_lib.evaluate.evaluation import Evaluation
+from resight.pipeline_lib.evaluate.files import list_folder
+from resight.pipeline_lib.evaluate.indexed import Gallery, GalleryReader, find_gallery
+from resight.pipeline_lib.evaluate.rankings_file import read_rankings
+from resight.pipeline_lib.evaluate.request import EvaluateRequest
+from resight.pipeline_lib.evaluate.scoring import Ranking, score_rankings
+from resight.pipeline_lib.fit.classes import count_seen, describe_overlap
+from resight.pipeline_lib.fit.schedule import read_training
+from resight.pipeline_lib.records import Hit, Progress
+from resight.pipeline_lib.search.request import Answer, Example, SearchSettings
+from resight.pipeline_lib.store.reader import Reader
+
+RunQueries = Callable[[Reader, Sequence[Example], SearchSettings], Iterator[Answer]]
+
+
+def evaluate_index(
+    request: EvaluateRequest, whole: DataSet, index: Path, run_queries: RunQueries, progress: Progress
+) -> Evaluation:
+    """Put each query through the same search as a user's, but for every image and with no threshold."""
+    dataset, search = whole.sample(request.every), request.search
+    manifest, gallery = Reader(index).read(
+        lambda snapshot: (snapshot.manifest, find_gallery(snapshot, whole, request.distractors, request.alone))
+    )
+    recipe, reader = recipe_of(index, manifest), GalleryReader(index, gallery.eligible)
+    examples = [Example(dataset.path(topic.image), topic.box) for topic in dataset.topics]
+    threshold = recipe.min_score if search.min_score is None else search.min_score
+    notes = [*dataset.notes, *gallery.notes, *_training_notes(recipe, whole)]
+
+    def ask(settings: SearchSettings) -> Iterator[list[Hit]]:
+        for topic, answer in zip(dataset.topics, run_queries(reader, examples, settings), strict=True):
+            if answer.error:
+                raise UserError(f"The query {topic.name} cannot be run, so there is no score: {answer.error}")
+            yield answer.hits
+
+    everything = replace(search, k=gallery.files, min_score=-math.inf)
+    if search.expand and not recipe.heads:  # Algorithm 1 scans once for every few hits, and ends at the threshold
+        depth = max(request.cuts or dataset.protocol.cuts)
+        plain = ask(replace(everything, expand=False, stride=None))
+        found = map(_followed_by, ask(replace(search, k=depth)), plain)
+        notes.append(f"Expansion gives up to {depth} hits, the largest K; the rest follow in the plain search's order.")
+        threshold = None  # each step's scores are against another query
+    else:
+        found = ask(everything)
+
+    def rankings() -> Iterator[Ranking]:
+        progress("Searching", 0, len(examples))
+        for done, hits in enumerate(found, 1):
+            progress("Searching", done, len(examples))
+            yield _ranking(hits, gallery)
+
+    setups = score_rankings(
+        dataset, rankings(), cuts=request.cuts, threshold=threshold, distractors=gallery.distractors
+    )
+    settings = {name: value for name, value in asdict(search).items() if name not in ("k", "min_score", "workers")}
+    settings |= {"recipe": manifest.recipe, "dim": manifest.dim, "binary": manifest.binary, "threshold": threshold}
+    system = recipe.name
+    if "projection" in manifest.files:
+        system += f" ({'ITQ' if manifest.binary else 'PCA'} {manifest.dim})"
+    return Evaluation(dataset, setups, system, settings, len(gallery.distractors), tuple(notes))
+
+
+def _followed_by(first: list[Hit], rest: list[Hit]) -> list[Hit]:
+    taken = {hit.path for hit in first}
+    return first + [hit for hit in rest if hit.path not in taken]
+
+
+def _ranking(hits: list[Hit], gallery: Gallery) -> Ranking:
+    hits = [hit for hit in hits if hit.path in gallery.places]
+    places = np.array([gallery.places[hit.path] for hit in hits], np.intp)
+    return Ranking(places, np.array([hit.score for hit in hits], np.float32), [hit.box for hit in hits])
+
+
+def _training_notes(recipe: Recipe, dataset: DataSet) -> list[str]:
+    weights = getattr(recipe, "weights", None)
+    training = read_training(Path(weights)) if weights else None
+    return [describe_overlap(dataset.root, *count_seen(frozenset(training.digests), dataset))] if training else []
+
+
+def evaluate_file(request: EvaluateRequest, whole: DataSet) -> Evaluation:
+    assert request.rankings is not None
+    file, dataset, threshold = Path(request.rankings), whole.sample(request.every), request.search.min_score
+    own = {real_path(whole.path(name)) for name in (*whole.images, *whole.withheld)} if request.distractors else set()
+    paths = {str(Path(folder, name)) for folder in request.distractors for name in list_folder(Path(folder)).images}
+    distractors = sorted(paths - own)
+    read = read_rankings(file, whole, distractors, request.every)
+    if threshold is not None and read.rankings[0].scores is None:
+        raise UserError(f"{file} does not give every hit a score; add the scores, or leave out --min-score.")
+    setups = score_rankings(dataset, read.rankings, cuts=request.cuts, threshold=threshold, distractors=distractors)
+    settings = {"rankings": str(file), "threshold": threshold}
+    return Evaluation(dataset, setups, file.name, settings, len(distractors), (*dataset.notes, *read.notes))
