@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from resight.api.index import Index as Index
     from resight.api.index import open as open
     from resight.api.ingest import ingest as ingest
+    from resight.api.papers import bench_papers as bench_papers
     from resight.pipeline_lib.errors import UserError as UserError
     from resight.pipeline_lib.ingest.request import IngestReport as IngestReport
     from resight.pipeline_lib.records import Hit as Hit
@@ -29,6 +30,7 @@ _HOMES = {
     "evaluate": "api.evaluation",
     "compress": "api.compression",
     "finetune": "api.finetuning",
+    "bench_papers": "api.papers",
     "UserError": "pipeline_lib.errors",
     "IngestReport": "pipeline_lib.ingest.request",
     "Hit": "pipeline_lib.records",
