@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from resight.pipeline_lib.corpus.box import checked_box
-from resight.pipeline_lib.corpus.decoding.quiet import quiet
 from resight.pipeline_lib.corpus.decoding.raster import MODES, Raster, check_size, image_of_samples
 from resight.pipeline_lib.corpus.decoding.readers import SIGNATURE_BYTES, find_reader
 from resight.pipeline_lib.corpus.decoding.render import BoxOutsideError, render
+from resight.pipeline_lib.corpus.decoding.scope import decoding_scope
 from resight.pipeline_lib.corpus.formats import MAX_FILE_BYTES
 from resight.pipeline_lib.errors import UndecodableError, UserError
 from resight.pipeline_lib.records import Box, Picture
@@ -95,12 +95,10 @@ def _as_image(source: Image.Image | NDArray) -> Image.Image:
 def _decoding(name: str) -> Iterator[None]:
     """Put the libraries' failures down to the file. On damaged input they raise nearly every type of exception."""
     try:
-        with quiet():
+        with decoding_scope():
             yield
     except (UndecodableError, BoxOutsideError, MemoryError, ImportError):
         raise
-    except Image.DecompressionBombError as error:  # a few of Pillow's decoders apply its global limit themselves
-        raise UndecodableError(f"the image is over the limit of pixels for this kind of {name}") from error
     except Exception as error:
         detail = " ".join(str(error).split())[:120].rstrip(".") or type(error).__name__
         if "truncated" in detail.lower():

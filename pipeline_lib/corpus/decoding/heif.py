@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 from resight.pipeline_lib.corpus.decoding.container import boxes, find_box
-from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size
+from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size, image_of_samples
 
 _WIDE_GAMUTS = {  # red, green and blue, by the code of ITU-T H.273 that a file may give in place of a profile
     b"nclx\0\x09": ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)),  # BT.2020
@@ -18,20 +18,34 @@ _WIDE_GAMUTS = {  # red, green and blue, by the code of ITU-T H.273 that a file 
 
 def read(data: bytes) -> Raster:
     properties = find_box(find_box(data, b"meta")[4:], b"iprp")
-    for kind, content in boxes(find_box(properties, b"ipco")):
+    described = find_box(properties, b"ipco")
+    for kind, content in boxes(described):
         if kind == b"ispe":
             check_size(*struct.unpack_from(">4xII", content))
     brands = bytes(find_box(data, b"ftyp"))
     if b"avif" in brands or b"avis" in brands:
-        from PIL.AvifImagePlugin import AvifImageFile
-
-        raster = Raster.of_image(AvifImageFile(io.BytesIO(_with_one_association_box(data, properties))))
+        raster = _avif(_with_one_association_box(data, properties), find_box(described, b"av1C"))
     else:
         from pillow_heif import HeifImageFile  # used directly: registering it would change the user's `Image.open`
 
         raster = Raster.of_image(HeifImageFile(io.BytesIO(data)), can_draft=True)  # an embedded copy may do
-    colours = bytes(find_box(find_box(properties, b"ipco"), b"colr")[:6])
+    colours = bytes(find_box(described, b"colr")[:6])
     return raster if raster.profile or colours not in _WIDE_GAMUTS else replace(raster, profile=_profile(colours))
+
+
+def _avif(data: bytes, configuration: memoryview) -> Raster:
+    from PIL.AvifImagePlugin import AvifImageFile
+
+    image = AvifImageFile(io.BytesIO(data))
+    header = Raster.of_image(image, can_draft=True)
+    try:
+        image.load()
+        return replace(header, can_draft=False)
+    except RuntimeError:  # Pillow refuses a frame of over 44 megapixels, which phones exceed
+        from imagecodecs import avif_decode
+
+        bits = {0x40: 10, 0x60: 12}.get(configuration[2] & 0x60)
+        return replace(header, image=image_of_samples(avif_decode(data, index=0), bits=bits), can_draft=False)
 
 
 @cache

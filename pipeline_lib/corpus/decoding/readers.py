@@ -17,7 +17,7 @@ def _ours(module: str) -> Reader:
 
 
 def _pillow(plugin: str) -> Reader:
-    """A plugin's own class, since `Image.open` applies a size limit that only a global can lift."""
+    """A plugin's own class, since `Image.open` would hide why a file is refused."""
 
     def read(data: bytes) -> Raster:
         opener = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")

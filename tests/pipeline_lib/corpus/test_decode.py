@@ -171,7 +171,7 @@ def test_threads_give_the_same_pictures():
         assert (picture.pixels == decode(data, pixels=999).pixels).all()
 
 
-def test_common_files_load_no_rare_decoder_and_change_nothing_in_pillow(tmp_path):
+def test_common_files_load_no_rare_decoder_and_leave_pillows_settings_alone(tmp_path):
     (tmp_path / "a.jpg").write_bytes(BROKEN_EXIF)
     (tmp_path / "b.jpg").write_bytes(saved(RGB, "HEIF"))
     script = """

@@ -2,7 +2,6 @@
 
 import io
 import struct
-import zlib
 from datetime import datetime
 
 import imagecodecs
@@ -49,6 +48,8 @@ COLOUR_FILES = {
     "ppm": lambda: saved(RGB, "PPM"),
     "heic": lambda: saved(RGB, "HEIF"),
     "avif": lambda: saved(RGB, "AVIF", quality=95, speed=10),
+    "10-bit avif": lambda: imagecodecs.avif_encode(TWELVE >> 2, level=95, speed=10, bitspersample=10),
+    "12-bit avif": lambda: imagecodecs.avif_encode(TWELVE, level=95, speed=10, bitspersample=12),
     "jpeg 2000": lambda: saved(RGB, "JPEG2000"),
     "16-bit jpeg 2000": lambda: imagecodecs.jpeg2k_encode(DEEP),
     "bare jpeg 2000": lambda: saved(RGB, "JPEG2000", no_jp2=True),
@@ -229,16 +230,21 @@ def test_raw_file_with_only_a_thumbnail_is_developed():
     assert picture.pixels[400, 100].argmax() == 2
 
 
-def test_image_above_pillows_own_limit_decodes():
-    def chunk(content):
-        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+@pytest.mark.parametrize("kind", COLOUR_FILES)
+def test_pillows_own_limit_binds_only_the_users_code(kind, monkeypatch):
+    data = COLOUR_FILES[kind]()
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert distance(pixels_of(data), RGB) < 4
+    with pytest.raises(Image.DecompressionBombError):
+        Image.open(io.BytesIO(saved(RGB, "PNG")))
 
-    side = 13_600
-    assert side**2 > 2 * Image.MAX_IMAGE_PIXELS
-    header = chunk(b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0))
-    rows = chunk(b"IDAT" + zlib.compress((b"\0" + b"\xff" * (side // 8)) * side, 1))
-    picture = decode(b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND"), pixels=100)
-    assert (picture.width, picture.pixels.min()) == (side, 255)
+
+def test_560_megapixel_panorama_decodes():
+    """A header for that size, with no compressed pixels under it: libjpeg makes them grey."""
+    small = saved(np.full((8, 8), 128, np.uint8), "JPEG")
+    start = small.index(b"\xff\xc0") + 5
+    picture = decode(small[:start] + struct.pack(">HH", 14_000, 40_000) + small[start + 4 :], pixels=560)
+    assert (picture.width, picture.height, picture.pixels.shape) == (40_000, 14_000, (14, 40, 3))
 
 
 @needs_formats
