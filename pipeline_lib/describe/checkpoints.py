@@ -47,7 +47,15 @@ def expecting_weights(file: Path, model: str) -> Iterator[None]:
     """Report a failure to build `model` from `file` as the wrong choice of file that it is."""
     try:
         yield
-    except (safetensors.SafetensorError, pickle.UnpicklingError, EOFError, KeyError, ValueError, RuntimeError) as error:
+    except (
+        safetensors.SafetensorError,
+        pickle.UnpicklingError,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        RuntimeError,
+    ) as error:
         raise UserError(
             f"{file} does not hold weights for {model}; name that network's .safetensors or .pth state dict."
         ) from error

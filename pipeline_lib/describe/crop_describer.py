@@ -41,5 +41,5 @@ class CropDescriber:
 
 
 def load_crop_describer(recipe: CropRecipe, device: str) -> CropDescriber:
-    proposer = load_proposer(recipe.proposer, recipe.proposer_weights, recipe.proposer_side, device)
+    proposer = load_proposer(*recipe.proposer_settings, device)
     return CropDescriber(recipe, proposer, ConvNetExtractor(recipe.network, recipe.weights, device))

@@ -15,6 +15,7 @@ Pooling = Literal["none", "max", "sum", "average"]
 Side = Annotated[int, Field(ge=64, le=2048)]
 
 CROP_SIDE = 224  # what both networks were trained on
+_THOROUGH_SIDE = 512  # about the size at which its authors run selective search
 
 
 class CropRecipe(Recipe):
@@ -51,6 +52,13 @@ class CropRecipe(Recipe):
         if self.proposer_weights is not None and not PROPOSERS[self.proposer].learned:
             raise ValueError(f"the proposer {self.proposer!r} has no weights; leave out proposer_weights")
         return self
+
+    @property
+    def proposer_settings(self) -> tuple[str, str | None, int | None]:
+        """The proposer's name, weights and side. Selective search needs a larger image to give over 100 regions."""
+        many = self.proposals == "all" or self.proposals > 100 * self.every
+        usual = _THOROUGH_SIDE if many and self.proposer == "selective-search" else None
+        return self.proposer, self.proposer_weights, self.proposer_side or usual
 
     @property
     def pixels(self) -> int:

@@ -15,6 +15,7 @@ from resight.pipeline_lib.describe.colour import Plane, show_plane
 from resight.pipeline_lib.describe.convnets import find_convnet_weights, load_convnet
 from resight.pipeline_lib.describe.crop_recipe import CROP_SIDE, CropRecipe, Network
 from resight.pipeline_lib.describe.devices import choose_device, choose_precision
+from resight.pipeline_lib.describe.packed_layers import pack_layers
 from resight.pipeline_lib.describe.tensors import as_tensor, resample, size_at_area, standardise
 from resight.pipeline_lib.describe.weights import fingerprint_weights
 
@@ -44,6 +45,8 @@ class ConvNetExtractor:
         file = find_convnet_weights(network, weights)
         self._network = load_convnet(network, file).requires_grad_(False)
         self._network.to(self._device, self._precision, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self._precision == torch.bfloat16:
+            pack_layers(self._network)
         self.fingerprint = fingerprint_weights(file)
 
     @torch.inference_mode()

@@ -15,4 +15,4 @@ def pool_regions(descriptors: NDArray[np.float32], pooling: Pooling) -> NDArray[
     if pooling != "none":
         descriptors = _POOLINGS[pooling](descriptors, axis=0, keepdims=True)
     lengths = np.linalg.norm(descriptors, axis=1, keepdims=True)
-    return descriptors / np.where(lengths, lengths, 1)
+    return descriptors / np.where(lengths, lengths, np.float32(1))

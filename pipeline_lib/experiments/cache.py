@@ -1,8 +1,7 @@
 """Proposals and activations kept between runs, so that experiments resume and share their passes through a network."""
 
-import io
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,25 +33,39 @@ class ArrayCache:
     """One SQLite file. An array is there whole or not at all, however a run ends, and runs may share the file."""
 
     def __init__(self, file: Path) -> None:
+        self._file = file
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(file, timeout=600, isolation_level=None)
+            self._database = sqlite3.connect(file, timeout=600)
             self._database.execute("PRAGMA journal_mode = WAL")
             self._database.execute("PRAGMA synchronous = NORMAL")
-            self._database.execute("CREATE TABLE IF NOT EXISTS arrays (key BLOB PRIMARY KEY, npy BLOB)")
+            self._database.execute("CREATE TABLE IF NOT EXISTS arrays (key BLOB PRIMARY KEY, floats BLOB)")
         except (OSError, sqlite3.DatabaseError) as error:
             raise UserError(
                 f"The cache {file} cannot be used ({error}); delete it, or name another --cache."
             ) from error
 
     def get(self, key: bytes) -> NDArray[np.float32] | None:
-        row = self._database.execute("SELECT npy FROM arrays WHERE key = ?", (key,)).fetchone()
-        return None if row is None else np.load(io.BytesIO(row[0]))
+        """The array, flattened."""
+        row = self._database.execute("SELECT floats FROM arrays WHERE key = ?", (key,)).fetchone()
+        return None if row is None else np.frombuffer(row[0], "<f4").copy()
 
-    def put(self, key: bytes, array: NDArray[np.float32]) -> NDArray[np.float32]:
-        stream = io.BytesIO()
-        np.save(stream, array)
-        self._database.execute("INSERT OR REPLACE INTO arrays VALUES (?, ?)", (key, stream.getvalue()))
+    def put(self, arrays: Mapping[bytes, NDArray[np.float32]]) -> None:
+        rows = [(key, array.astype("<f4").tobytes()) for key, array in arrays.items()]
+        try:
+            with self._database:
+                self._database.executemany("INSERT OR REPLACE INTO arrays VALUES (?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise UserError(
+                f"The cache {self._file} cannot be written ({error}); free some space, and run again."
+            ) from error
+
+    def remember(self, key: bytes, compute: Callable[[], NDArray[np.float32]]) -> NDArray[np.float32]:
+        """The array under `key`, flattened, computed first if it is not there."""
+        array = self.get(key)
+        if array is None:
+            array = compute().ravel()
+            self.put({key: array})
         return array
 
     def close(self) -> None:
@@ -63,16 +76,16 @@ class _CachedProposer:
     def __init__(self, proposer: Proposer, recipe: CropRecipe, cache: ArrayCache) -> None:
         self._proposer, self._cache = proposer, cache
         self.fingerprint = proposer.fingerprint
-        self._settings = (recipe.proposer, recipe.proposer_side, proposer.fingerprint)
+        name, _, side = recipe.proposer_settings
+        self._settings = (name, side, proposer.fingerprint)
 
     def propose(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        key = key_of(pixels, self._settings)
-        boxes = self._cache.get(key)
-        return self._cache.put(key, self._proposer.propose(pixels)) if boxes is None else boxes
+        flat = self._cache.remember(key_of(pixels, self._settings), lambda: self._proposer.propose(pixels))
+        return flat.reshape(-1, 4)
 
 
 class _CachedExtractor:
-    """Keeps each colour plane apart: `ne-o3` reuses a third of `ne-o`, and transforms of features all of `ne-c`."""
+    """Keeps each region and plane apart, so that 20 proposals reuse the work of 100, and `ne-o3` that of `ne-o`."""
 
     def __init__(self, extractor: Extractor, cache: ArrayCache) -> None:
         self._extractor, self._cache = extractor, cache
@@ -82,25 +95,36 @@ class _CachedExtractor:
         self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
     ) -> NDArray[np.float32]:
         side = recipe.side if shares_one_pass(boxes, recipe) else None
-        regions = key_of(pixels, boxes, self.fingerprint, recipe.network, recipe.layer, side)
-        keys = {plane: key_of(regions, plane, None if plane[0] == "image" else recipe.entry) for plane in planes}
-        known = {plane: found for plane in planes if (found := self._cache.get(keys[plane])) is not None}
-        if missing := [plane for plane in planes if plane not in known]:
+        image = key_of(pixels, self.fingerprint, recipe.network, recipe.layer, side)
+        regions = [key_of(image, box) for box in boxes]
+        keys = {
+            plane: [key_of(region, plane, None if plane[0] == "image" else recipe.entry) for region in regions]
+            for plane in planes
+        }
+        known = {key: row for plane in planes for key in keys[plane] if (row := self._cache.get(key)) is not None}
+        if missing := [plane for plane in planes if not known.keys() >= set(keys[plane])]:
             activations = self._extractor.extract(pixels, boxes, missing, recipe)
-            known |= {plane: self._cache.put(keys[plane], activations[:, i]) for i, plane in enumerate(missing)}
-        return np.stack([known[plane] for plane in planes], axis=1)
+            fresh = {
+                key: row
+                for number, plane in enumerate(missing)
+                for key, row in zip(keys[plane], activations[:, number], strict=True)
+                if key not in known
+            }
+            self._cache.put(fresh)
+            known |= fresh
+        return np.stack([[known[key] for key in keys[plane]] for plane in planes], axis=1)
 
 
 class Describers:
     """Describers for many recipes, over one copy of each network and one cache."""
 
     def __init__(self, cache: ArrayCache, device: str) -> None:
-        self._cache, self._device = cache, device
+        self.cache, self._device = cache, device
         self._proposers: dict[object, Proposer] = {}
         self._extractors: dict[object, Extractor] = {}
 
     def proposer(self, recipe: CropRecipe) -> Proposer:
-        settings = (recipe.proposer, recipe.proposer_weights, recipe.proposer_side)
+        settings = recipe.proposer_settings
         if settings not in self._proposers:
             self._proposers[settings] = load_proposer(*settings, self._device)
         return self._proposers[settings]
@@ -112,5 +136,8 @@ class Describers:
         return self._extractors[settings]
 
     def cached(self, recipe: CropRecipe) -> CropDescriber:
-        proposer = _CachedProposer(self.proposer(recipe), recipe, self._cache)
-        return CropDescriber(recipe, proposer, _CachedExtractor(self.extractor(recipe), self._cache))
+        proposer = _CachedProposer(self.proposer(recipe), recipe, self.cache)
+        return CropDescriber(recipe, proposer, _CachedExtractor(self.extractor(recipe), self.cache))
+
+    def uncached(self, recipe: CropRecipe) -> CropDescriber:
+        return CropDescriber(recipe, self.proposer(recipe), self.extractor(recipe))

@@ -1,9 +1,11 @@
-"""Weights files for networks of the real shape but narrow, with seeded random weights."""
+"""Networks of the real shape but narrow, with seeded random weights, and pictures to show them."""
 
 from pathlib import Path
 
+import numpy as np
 import safetensors.torch
 import torch
+from PIL import Image
 
 _KERNELS = {
     "vgg16": dict.fromkeys((0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28), 3),
@@ -27,3 +29,9 @@ def tiny_tensors(network: str = "vgg16", seed: int = 0) -> dict[str, torch.Tenso
 def write_tiny_convnet(file: Path, network: str = "vgg16", seed: int = 0) -> Path:
     safetensors.torch.save_file(tiny_tensors(network, seed), file)
     return file
+
+
+def blotches(seed: int, rows: int = 96, columns: int = 128) -> np.ndarray:
+    """A picture of random flat patches of colour."""
+    cells = np.random.default_rng(seed).integers(0, 256, (6, 8, 3), np.uint8)
+    return np.array(Image.fromarray(cells).resize((columns, rows), Image.Resampling.NEAREST))
