@@ -1,6 +1,5 @@
 """JPEG: by Pillow, which can decode at a reduced size, or by imagecodecs at depths other than 8 bits."""
 
-import io
 import re
 import zlib
 from collections.abc import Iterator
@@ -8,13 +7,13 @@ from dataclasses import replace
 
 from PIL.JpegImagePlugin import JpegImageFile
 
-from resight.pipeline_lib.corpus.decoding.raster import Raster, image_of_samples
+from resight.pipeline_lib.corpus.decoding.raster import Raster, image_of_samples, stream_of
 from resight.pipeline_lib.errors import UndecodableError
 
 _END = b"\xff\xd9"
 _SEGMENT = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that a length follows
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_LOSSLESS_FRAME, _SCAN = 0xC3, 0xDA
+_LOSSLESS_FRAME, _FIRST_ARITHMETIC_FRAME, _SCAN = 0xC3, 0xC9, 0xDA
 
 
 def read(data: bytes) -> Raster:
@@ -33,9 +32,10 @@ def _open(data: bytes) -> tuple[Raster, int]:
         raise UndecodableError("the file is truncated")
     bits = frame[0]
     # Pillow refuses any depth but 8, so it is told 8 and trusted with the header only.
-    stream = io.BytesIO(data if bits == 8 else data[:start] + b"\x08" + data[start + 1 :])
+    stream = stream_of(data if bits == 8 else data[:start] + b"\x08" + data[start + 1 :])
     image = JpegImageFile(stream)
-    image.decodermaxblock = len(data)  # libjpeg cannot pause for more input in an arithmetic-coded file
+    if marker >= _FIRST_ARITHMETIC_FRAME:
+        image.decodermaxblock = len(data)  # libjpeg cannot pause for more input in these
     raster = Raster.of_image(image, can_draft=True)
     if bits != 8 or marker == _LOSSLESS_FRAME:
         import imagecodecs

@@ -1,12 +1,11 @@
 """PNG, by Pillow."""
 
-import io
 import zlib
 from collections.abc import Iterator
 
 from PIL.PngImagePlugin import PngImageFile
 
-from resight.pipeline_lib.corpus.decoding.raster import Raster
+from resight.pipeline_lib.corpus.decoding.raster import Raster, stream_of
 
 _NEEDED = (b"IHDR", b"PLTE", b"IDAT", b"IEND")
 _WANTED = (b"tRNS", b"iCCP", b"eXIf")
@@ -14,10 +13,10 @@ _WANTED = (b"tRNS", b"iCCP", b"eXIf")
 
 def read(data: bytes) -> Raster:
     try:
-        return Raster.of_image(PngImageFile(io.BytesIO(data)))
+        return Raster.of_image(PngImageFile(stream_of(data)))
     except (SyntaxError, ValueError):  # Pillow gives up at a megabyte of editing history, or a comment's wrong checksum
         pass
-    return Raster.of_image(PngImageFile(io.BytesIO(b"".join([data[:8], *_picture_chunks(data)]))))
+    return Raster.of_image(PngImageFile(stream_of(b"".join([data[:8], *_picture_chunks(data)]))))
 
 
 def _picture_chunks(data: bytes) -> Iterator[memoryview]:

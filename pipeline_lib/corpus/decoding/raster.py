@@ -1,5 +1,6 @@
 """What a reader returns, and the checks and conversions that readers share."""
 
+import io
 import math
 from dataclasses import dataclass, field
 
@@ -31,6 +32,11 @@ class Raster:
         if not can_draft:
             image.load()  # first: a PNG's EXIF may follow its pixels, and Pillow turns a TIFF as it loads it
         return cls(image, image.size, metadata_of(image.getexif), image.info.get("icc_profile"), can_draft)
+
+
+def stream_of(data: bytes) -> io.BufferedReader:
+    """A file for Pillow, which would copy all of a bare `BytesIO` to learn its length."""
+    return io.BufferedReader(io.BytesIO(data))
 
 
 def check_size(width: int, height: int) -> None:

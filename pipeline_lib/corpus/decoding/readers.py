@@ -1,11 +1,10 @@
 """Choose a reader by a file's first bytes. No other decoder is ever tried, and each is imported on first use."""
 
-import io
 import re
 from collections.abc import Callable
 from importlib import import_module
 
-from resight.pipeline_lib.corpus.decoding.raster import Raster
+from resight.pipeline_lib.corpus.decoding.raster import Raster, stream_of
 from resight.pipeline_lib.errors import UndecodableError
 
 Reader = Callable[[bytes], Raster]
@@ -21,7 +20,7 @@ def _pillow(plugin: str) -> Reader:
 
     def read(data: bytes) -> Raster:
         opener = getattr(import_module(f"PIL.{plugin}ImagePlugin"), f"{plugin}ImageFile")
-        return Raster.of_image(opener(io.BytesIO(data)))
+        return Raster.of_image(opener(stream_of(data)))
 
     return read
 

@@ -1,6 +1,5 @@
 """TIFF, the first page: by tifffile, which reads every depth and layout, or by Pillow for the rarer colour spaces."""
 
-import io
 import math
 
 import numpy as np
@@ -10,7 +9,7 @@ from PIL.TiffImagePlugin import TiffImageFile
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TIFF, TiffFile, TiffPage
 
 from resight.pipeline_lib.corpus.decoding.exif import metadata_of
-from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size, image_of_samples
+from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size, image_of_samples, stream_of
 from resight.pipeline_lib.corpus.formats import MAX_DECODE_MEMORY
 from resight.pipeline_lib.errors import UndecodableError
 
@@ -25,7 +24,7 @@ _ALPHAS: dict[int, str] = {EXTRASAMPLE.ASSOCALPHA: "a", EXTRASAMPLE.UNASSALPHA: 
 
 
 def read(data: bytes) -> Raster:
-    with TiffFile(io.BytesIO(data)) as file:
+    with TiffFile(stream_of(data)) as file:
         page = file.pages.first
         if _may_be_camera_raw(page, data):
             from resight.pipeline_lib.corpus.decoding import raw
@@ -36,7 +35,7 @@ def read(data: bytes) -> Raster:
         is_jpeg = page.compression == COMPRESSION.JPEG and page.photometric == PHOTOMETRIC.YCBCR
         mode = "RGB" if is_jpeg else _MODES.get(PHOTOMETRIC(page.photometric))
         if mode is None or page.compression == COMPRESSION.OJPEG or page.compression not in TIFF.DECOMPRESSORS:
-            return Raster.of_image(TiffImageFile(io.BytesIO(data)))
+            return Raster.of_image(TiffImageFile(stream_of(data)))
         image = _image(page, _samples(page, data), mode)
         return Raster(image, image.size, metadata_of(lambda: _exif(page, data)), page.iccprofile)
 
@@ -85,5 +84,5 @@ def _image(page: TiffPage, samples: NDArray, mode: str) -> Image.Image:
 def _exif(page: TiffPage, data: bytes) -> Image.Exif:
     exif = Image.Exif()
     exif.bigtiff, exif.endian = page.parent.is_bigtiff, page.parent.byteorder
-    exif.load_from_fp(io.BytesIO(data), page.offset)
+    exif.load_from_fp(stream_of(data), page.offset)
     return exif

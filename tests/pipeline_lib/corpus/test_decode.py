@@ -3,6 +3,7 @@
 import io
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -161,6 +162,18 @@ def test_broken_exif_warns_of_nothing_and_the_users_own_warnings_survive():
         assert not caught
         Image.open(io.BytesIO(BROKEN_EXIF)).getexif()
         assert caught
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "BMP"])
+def test_file_is_not_copied_in_memory(kind):
+    noise = np.random.default_rng(0).integers(0, 256, (2000, 2000, 3), np.uint8)
+    data = saved(noise, kind, quality=99) if kind == "JPEG" else saved(noise, kind, compress_level=0)
+    decode(data, pixels=100)  # for the imports
+    tracemalloc.start()
+    decode(data, pixels=100)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(data) / 2
 
 
 def test_threads_give_the_same_pictures():
