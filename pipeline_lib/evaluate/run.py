@@ -1,7 +1,9 @@
 """Evaluate the searches of an index, or a file of rankings."""
 
+import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from resight.pipeline_lib.corpus.sources import real_path
 from resight.pipeline_lib.describe.loading import recipe_of
 from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.errors import UserError
-from resight.pipeline_lib.evaluate.dataset import DataSet
+from resight.pipeline_lib.evaluate.dataset import DataSet, Topic
 from resight.pipeline_lib.evaluate.evaluation import Evaluation
 from resight.pipeline_lib.evaluate.files import list_folder
 from resight.pipeline_lib.evaluate.indexed import Gallery, GalleryReader, find_gallery
@@ -24,6 +26,7 @@ from resight.pipeline_lib.records import Hit, Progress
 from resight.pipeline_lib.search.request import Answer, Example, SearchSettings
 from resight.pipeline_lib.store.reader import Reader
 
+_HITS_AT_ONCE, _QUERIES_AT_ONCE = 1 << 17, 64  # bound the memory, and the wait for a sign of progress
 RunQueries = Callable[[Reader, Sequence[Example], SearchSettings], Iterator[Answer]]
 
 
@@ -36,31 +39,29 @@ def evaluate_index(
         lambda snapshot: (snapshot.manifest, find_gallery(snapshot, whole, request.distractors, request.alone))
     )
     recipe, reader = recipe_of(index, manifest), GalleryReader(index, gallery.eligible)
-    examples = [Example(dataset.path(topic.image), topic.box) for topic in dataset.topics]
     threshold = recipe.min_score if search.min_score is None else search.min_score
     notes = [*dataset.notes, *gallery.notes, *_training_notes(recipe, whole)]
-
-    def ask(settings: SearchSettings) -> Iterator[list[Hit]]:
-        for topic, answer in zip(dataset.topics, run_queries(reader, examples, settings), strict=True):
-            if answer.error:
-                raise UserError(f"The query {topic.name} cannot be run, so there is no score: {answer.error}")
-            yield answer.hits
-
     everything = replace(search, k=gallery.files, min_score=-math.inf)
+    searches = [everything]
     if search.expand and not recipe.heads:  # Algorithm 1 scans once for every few hits, and ends at the threshold
         depth = max(request.cuts or dataset.protocol.cuts)
-        plain = ask(replace(everything, expand=False, stride=None))
-        found = map(_followed_by, ask(replace(search, k=depth)), plain)
+        searches = [replace(search, k=depth), replace(everything, expand=False, stride=None)]
         notes.append(f"Expansion gives up to {depth} hits, the largest K; the rest follow in the plain search's order.")
         threshold = None  # each step's scores are against another query
-    else:
-        found = ask(everything)
+
+    def rank(topics: Sequence[Topic]) -> list[Ranking]:
+        examples = [Example(dataset.path(topic.image), topic.box) for topic in topics]
+        found = zip(topics, *(run_queries(reader, examples, settings) for settings in searches), strict=True)
+        return [_ranking(topic, answers, gallery) for topic, *answers in found]
 
     def rankings() -> Iterator[Ranking]:
-        progress("Searching", 0, len(examples))
-        for done, hits in enumerate(found, 1):
-            progress("Searching", done, len(examples))
-            yield _ranking(hits, gallery)
+        total, step = len(dataset.topics), min(max(_HITS_AT_ONCE // gallery.files, 1), _QUERIES_AT_ONCE)
+        for done in range(0, total, step):
+            progress("Searching", done, total)
+            with _collector_paused():
+                batch = rank(dataset.topics[done : done + step])
+            yield from batch
+        progress("Searching", total, total)
 
     setups = score_rankings(
         dataset, rankings(), cuts=request.cuts, threshold=threshold, distractors=gallery.distractors
@@ -73,15 +74,29 @@ def evaluate_index(
     return Evaluation(dataset, setups, system, settings, len(gallery.distractors), tuple(notes))
 
 
-def _followed_by(first: list[Hit], rest: list[Hit]) -> list[Hit]:
-    taken = {hit.path for hit in first}
-    return first + [hit for hit in rest if hit.path not in taken]
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A whole ranking is several records an image, and looking for cycles in them takes longer than the search."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
-def _ranking(hits: list[Hit], gallery: Gallery) -> Ranking:
-    hits = [hit for hit in hits if hit.path in gallery.places]
-    places = np.array([gallery.places[hit.path] for hit in hits], np.intp)
-    return Ranking(places, np.array([hit.score for hit in hits], np.float32), [hit.box for hit in hits])
+def _ranking(topic: Topic, answers: Sequence[Answer], gallery: Gallery) -> Ranking:
+    """The hits of one answer after another, each file at its first place."""
+    hits: dict[int, Hit] = {}
+    for answer in answers:
+        if answer.error:
+            raise UserError(f"The query {topic.name} cannot be run, so there is no score: {answer.error}")
+        for hit in answer.hits:
+            hits.setdefault(gallery.places.get(hit.path, -1), hit)
+    hits.pop(-1, None)
+    scores = np.array([hit.score for hit in hits.values()], np.float32)
+    return Ranking(np.fromiter(hits, np.intp, len(hits)), scores, [hit.box for hit in hits.values()])
 
 
 def _training_notes(recipe: Recipe, dataset: DataSet) -> list[str]:

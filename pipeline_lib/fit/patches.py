@@ -24,7 +24,7 @@ def class_of_patch(number: int, classes: int, seed: int) -> int:
 def cut_patch(number: int, examples: Sequence[Example], side: int, seed: int) -> NDArray[np.uint8]:
     """A random window on one of a class's images, inside the object's box if that is known, as (side, side, 3)."""
     random = np.random.default_rng([seed, 1, number])
-    example = examples[random.integers(len(examples))]
+    example = examples[int(random.integers(len(examples)))]
     box = example.boxes[random.integers(len(example.boxes))] if example.boxes else None
     picture = load_picture(example.path, pixels=round(side * side / _LEAST_AREA), box=box)
     area, stretch = random.uniform(_LEAST_AREA, 1), _MOST_STRETCH ** random.uniform(-1, 1)

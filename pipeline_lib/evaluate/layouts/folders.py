@@ -17,7 +17,7 @@ def read(listing: Listing) -> DataSet:
     while len({tuple(parts[:depth]) for parts in paths if len(parts) >= depth}) == 1:
         depth += 1
     classes: defaultdict[str, list[str]] = defaultdict(list)
-    loose = []
+    loose: list[str] = []
     for name, parts in zip(listing.images, paths, strict=True):
         (classes[parts[depth - 1]] if len(parts) >= depth else loose).append(name)
 

@@ -31,9 +31,9 @@ def buildings(query, line, good, ok="", junk=""):
 
 
 def test_oxford_joins_good_and_ok_and_drops_the_query_prefix(tmp_path):
-    labels = buildings("tower_1", "oxc1_a 1.5 2 30 40\n", "a\r\n", "b\n\n", "c\n")
+    labels = buildings("tower_1", "oxc1_a 1.6 2.4 30 40\n", "a\r\n", "b\n\n", "c\n")
     (topic,) = read_dataset(lay_out(tmp_path, "jpg/a.jpg", "jpg/b.jpg", "jpg/c.jpg", **labels)).topics
-    assert (topic.name, topic.image, topic.box, topic.label) == ("tower_1", "jpg/a.jpg", (1.5, 2, 30, 40), "tower")
+    assert (topic.name, topic.image, topic.box, topic.label) == ("tower_1", "jpg/a.jpg", (2, 2, 30, 40), "tower")
     assert topic.relevance == {"all": answers({"jpg/a.jpg", "jpg/b.jpg"}, {"jpg/c.jpg"})}
 
 

@@ -34,6 +34,7 @@ def test_a_threshold_sets_k_for_equation_5_and_leaves_map_alone():
     plain = score_rankings(one_query("bde", ignore="a"), [hits])["all"].means
     cut = score_rankings(one_query("bde", ignore="a"), [hits], threshold=0.75)["all"].means
     assert cut.pop("mAP@threshold") == pytest.approx((1 + 2 / 3) / 3)
+    assert (cut.pop("P@threshold"), cut.pop("R@threshold")) == (2 / 3, 2 / 3)
     assert cut == plain
 
 
