@@ -1,6 +1,7 @@
 """The ingest flow: plan, fan out over batches, commit, pack."""
 
 from collections import deque
+from dataclasses import asdict
 
 from dask.system import CPU_COUNT
 from prefect import flow, get_run_logger
@@ -11,6 +12,7 @@ from prefect.utilities.annotations import quote
 from resight.pipeline_lib.ingest.batch import BatchResult
 from resight.pipeline_lib.ingest.request import IngestReport, IngestRequest
 from resight.pipeline_lib.ingest.run import Ingestion, open_ingestion
+from resight.pipeline_lib.report.text import printable
 from resight.tasks.ingest import commit_and_pack, describe_batch
 
 _IN_FLIGHT = 2  # batches: while one is written, the next keeps the workers busy
@@ -27,10 +29,11 @@ def run_planned(ingestion: Ingestion) -> IngestReport:
     """The same flow for a plan that is made already, so that the sources are not listed twice."""
 
     @flow(name=ingest_flow.name, task_runner=ingest_flow.task_runner.duplicate(), persist_result=False)
-    def planned(request: IngestRequest) -> IngestReport:
+    def planned(request: dict[str, str]) -> IngestReport:
         return _carry_out(ingestion)
 
-    return planned.with_options(validate_parameters=False)(ingestion.request)
+    # These are only for show, and the server takes neither a long list of files nor a name that is not UTF-8.
+    return planned({name: printable(str(value)[:2000]) for name, value in asdict(ingestion.request).items()})
 
 
 def _carry_out(ingestion: Ingestion) -> IngestReport:

@@ -1,6 +1,5 @@
 """Decide what has changed between a listing and the catalogue."""
 
-import hashlib
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.corpus.files import FileFailure, FileStat, opened_as_listed
-from resight.pipeline_lib.corpus.sources import at_or_beneath
+from resight.pipeline_lib.corpus.files import FileFailure, FileStat, content_hash, opened_as_listed
+from resight.pipeline_lib.corpus.places import at_or_beneath, is_gone
 from resight.pipeline_lib.corpus.walk import Listing
 from resight.pipeline_lib.records import Progress
 from resight.pipeline_lib.store.catalogue import (
@@ -37,57 +36,66 @@ class Changes:
     settled: pa.Table  # `FILES` rows that need no describing
     failures: pa.Table  # `FILES` rows of the listed files that are known to fail, from this run or an earlier one
     removals: pa.Table  # new paths of contents that the user took out
-    vanished: pa.ChunkedArray  # paths
-    dropped: pa.ChunkedArray  # the vanished paths whose images did not move
+    vanished: pa.ChunkedArray  # paths to take out of the catalogue
+    dropped: pa.ChunkedArray  # those of them in this run's sources whose images did not move
     added: int  # of the settled files
     moved: int
     unchanged: int
     kept_out: int  # of the unchanged files, because the user took them out
 
 
-def plan_changes(listing: Listing, places: list[str], catalogue: Catalogue, progress: Progress) -> Changes:
+def plan_changes(
+    listing: Listing, places: list[str], catalogue: Catalogue, progress: Progress, *, prune: bool, retry_failed: bool
+) -> Changes:
     """Sort files into new, moved, unchanged and vanished. Decodes nothing, and reads only files that may be known."""
     found, files = listing.files, catalogue.files
     rows = pc.index_in(found["path"], files["path"])
     before = files.drop_columns("path").take(rows)
     kept_out = among(found["path"], catalogue.removals["path"])
-    same = ~kept_out & ~mask(before["retry"])
-    for name in STAT.names[1:]:
-        same &= mask(pc.equal(found[name], before[name]))
-    failed_before = files.take(rows.filter(same & mask(before["failure"].is_valid())))
+    failed_before = mask(before["failure"].is_valid())
+    alike = mask(pc.equal(found["size"], before["size"])) & mask(pc.equal(found["mtime_ns"], before["mtime_ns"]))
+    same = alike & mask(pc.equal(found["ctime_ns"], before["ctime_ns"])) & ~kept_out
+    same &= ~(failed_before if retry_failed else mask(before["retry"]))
+    lasting_failures = files.take(rows.filter(same & failed_before))
 
     listed = np.zeros(len(files), bool)
     listed[rows.drop_null().to_numpy()] = True
     unlisted = files.filter(~listed)
     unknown = at_or_beneath(unlisted["path"], listing.unreadable)
-    unknown |= beneath(unlisted["path"], map(os.fsencode, listing.dangling))
-    vanished = unlisted.filter(at_or_beneath(unlisted["path"], places) & ~unknown)
+    unknown |= beneath(unlisted["path"], [] if prune else [os.fsencode(link) for link in listing.dangling])
+    in_scope = at_or_beneath(unlisted["path"], places)
+    vanished = unlisted.filter(in_scope & ~unknown)
 
     fresh = found.append_column("was", before["image"]).append_column("again", before["retry"])
-    fresh = _hash_suspects(fresh.filter(~same & ~kept_out).sort_by("path"), catalogue, progress)
+    fresh = fresh.append_column("alike", pa.array(alike)).filter(~same & ~kept_out).sort_by("path")
+    fresh = _hash_suspects(fresh, catalogue, progress)
     removed = among(fresh["sha256"], catalogue.removals["sha256"])
     failed = mask(fresh["failure"].is_valid())
     image = look_up(fresh["sha256"], catalogue.images, "sha256", "id")
     known = mask(image.is_valid()) & ~removed
-    # A file that cannot be read just now keeps the image it had.
-    fresh = fresh.append_column("image", pc.if_else(mask(fresh["retry"]), fresh["was"], image))
+    # A file that cannot be read just now, and shows no sign of an edit, keeps the image it had.
+    fresh = fresh.append_column("image", pc.if_else(mask(fresh["retry"]) & mask(fresh["alike"]), fresh["was"], image))
     touched = known & mask(pc.equal(fresh["image"], fresh["was"]))
     arrived = fresh.filter(known & ~touched)
-    moved = _moved(arrived, vanished, unlisted.filter(~unknown), catalogue)
-    lost = vanished.filter(vanished["image"].is_valid())
+    left_behind = _gone(unlisted.filter(~in_scope), arrived)
+    moved = among(arrived["image"], vanished["image"]) | among(arrived["image"], left_behind["image"])
+    moved |= _back_elsewhere(arrived, catalogue.images)
+
+    renamed = beneath(vanished["path"], [os.fsencode(alias) for alias in listing.aliases])
+    renamed &= among(vanished["image"], before["image"])
     failures = fitted(fresh.filter(failed), FILES)
     removals = fitted(fresh.filter(removed), REMOVALS)
     left_out = int(kept_out.sum()) + len(removals)
     return Changes(
         todo=_number_contents(fresh.filter(~known & ~failed & ~removed)),
         settled=pa.concat_tables([fitted(fresh.filter(known), FILES), _news(failures, files)]),
-        failures=pa.concat_tables([failed_before, failures]),
+        failures=pa.concat_tables([lasting_failures, failures]),
         removals=removals,
-        vanished=pa.concat_tables([vanished.select(["path"]), removals.select(["path"])])["path"],
-        dropped=lost["path"].filter(~among(lost["image"], arrived["image"])),
+        vanished=pa.concat_tables(table.select(["path"]) for table in (vanished, left_behind, removals))["path"],
+        dropped=_unmatched(vanished.filter(mask(vanished["image"].is_valid()) & ~renamed), arrived),
         added=len(arrived) - int(moved.sum()),
         moved=int(moved.sum()),
-        unchanged=int(same.sum()) - len(failed_before) + int(touched.sum()) + left_out,
+        unchanged=int(same.sum()) - len(lasting_failures) + int(touched.sum()) + left_out,
         kept_out=left_out,
     )
 
@@ -113,18 +121,31 @@ def _hash_suspects(fresh: pa.Table, catalogue: Catalogue, progress: Progress) ->
 def _hash(file: FileStat) -> dict[str, object]:
     try:
         with opened_as_listed(file) as stream:
-            return {"sha256": hashlib.file_digest(stream, "sha256").digest()}  # type: ignore[arg-type]
+            return {"sha256": content_hash(stream)}
     except FileFailure as failure:
         return {"failure": failure.reason, "retry": failure.retry}
 
 
-def _moved(arrived: pa.Table, vanished: pa.Table, unlisted: pa.Table, catalogue: Catalogue) -> NDArray[np.bool_]:
-    """Which of these files hold an image that was indexed under a path that has gone."""
-    moved = among(arrived["image"], vanished["image"])
-    moved |= mask(pc.not_equal(look_up(arrived["image"], catalogue.images, "id", "last_path"), arrived["path"]))
-    elsewhere = unlisted.filter(among(unlisted["image"], arrived["image"].filter(~moved)))
-    gone = np.array([not os.path.lexists(path) for path in elsewhere["path"].to_pylist()], bool)
-    return moved | among(arrived["image"], elsewhere["image"].filter(gone))
+def _gone(elsewhere: pa.Table, arrived: pa.Table) -> pa.Table:
+    """The rows from other sources that have moved here. Left as they are, they would give hits that lead nowhere."""
+    elsewhere = elsewhere.filter(among(elsewhere["image"], arrived["image"]))
+    return elsewhere.filter(np.array([is_gone(path) for path in elsewhere["path"].to_pylist()], bool))
+
+
+def _back_elsewhere(arrived: pa.Table, images: pa.Table) -> NDArray[np.bool_]:
+    """Which of these files bring back a hidden image whose own path has gone."""
+    last_paths = look_up(arrived["image"], images, "id", "last_path")
+    moved = mask(pc.not_equal(last_paths, arrived["path"]))
+    moved[moved] = [is_gone(path) for path in last_paths.filter(moved).to_pylist()]
+    return moved
+
+
+def _unmatched(lost: pa.Table, arrived: pa.Table) -> pa.ChunkedArray:
+    """The lost paths that did not move. Each file that arrived accounts for one with its content."""
+    lost = lost.sort_by("image")
+    ids, arrivals = lost["image"].to_numpy(), np.sort(arrived["image"].to_numpy())
+    copy = np.arange(len(ids)) - np.searchsorted(ids, ids)
+    return lost["path"].filter(copy >= np.searchsorted(arrivals, ids, "right") - np.searchsorted(arrivals, ids))
 
 
 def _news(failures: pa.Table, files: pa.Table) -> pa.Table:

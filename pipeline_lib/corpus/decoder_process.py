@@ -4,6 +4,7 @@ import hashlib
 import os
 import pickle
 import resource
+import select
 import signal
 import subprocess
 import sys
@@ -43,6 +44,12 @@ class DecoderProcess:
         try:
             pickle.dump((file, pixels), requests)
             requests.flush()
+            poll = select.poll()
+            poll.register(answers, select.POLLIN)
+            if not poll.poll(min(1000 * _PATIENCE * self._seconds, 2**31 - 1)):
+                self._child.kill()
+                self._child.wait()
+                raise FileFailure(f"reading it took more than {_PATIENCE * self._seconds:g} s", retry=True)
             answer = pickle.load(answers)
         except (EOFError, OSError, pickle.UnpicklingError):
             raise self._cause_of_death() from None
@@ -54,8 +61,6 @@ class DecoderProcess:
         status = -self._child.wait()
         if status == signal.SIGPROF:
             return FileFailure(f"decoding it took more than {self._seconds:g} s", retry=False)
-        if status == signal.SIGALRM:
-            return FileFailure(f"reading it took more than {_PATIENCE * self._seconds:g} s", retry=True)
         if status in (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL):
             return FileFailure(f"it crashed the decoder ({signal.Signals(status).name})", retry=False)
         return FileFailure("its decoder was stopped from outside, perhaps for lack of memory", retry=True)
@@ -98,12 +103,10 @@ def _serve(seconds: float) -> None:
     while True:
         answers.flush()
         request = pickle.load(sys.stdin.buffer)
-        # With no handler these signals end the process, even from inside a C library's endless loop.
+        # With no handler this signal ends the process, even from inside a C library's endless loop.
         signal.setitimer(signal.ITIMER_PROF, seconds)
-        signal.setitimer(signal.ITIMER_REAL, _PATIENCE * seconds)
         result = answer(*request)
         signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.setitimer(signal.ITIMER_REAL, 0)
         pickle.dump(result, answers, pickle.HIGHEST_PROTOCOL)
 
 

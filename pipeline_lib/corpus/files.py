@@ -1,8 +1,10 @@
 """Read one image file's bytes, sure that they are the ones that were listed."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
 
 from resight.pipeline_lib.corpus.formats import MAX_FILE_BYTES
@@ -13,6 +15,12 @@ class FileStat(NamedTuple):
     size: int
     mtime_ns: int
     ctime_ns: int
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    path: str
+    reason: str
 
 
 class FileFailure(Exception):
@@ -26,6 +34,10 @@ class FileFailure(Exception):
 def wrapped(nanoseconds: int) -> int:
     """A time as int64, which the year 1601 of a Windows file without a date does not fit."""
     return (nanoseconds + 2**63) % 2**64 - 2**63
+
+
+def content_hash(stream: BinaryIO) -> bytes:
+    return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
 
 
 @contextmanager

@@ -6,10 +6,11 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pyarrow as pa
 
+from resight.pipeline_lib.corpus.excludes import excluder
 from resight.pipeline_lib.corpus.files import wrapped
 from resight.pipeline_lib.corpus.formats import EXTENSIONS
 from resight.pipeline_lib.store.catalogue import STAT
@@ -24,6 +25,7 @@ class Listing:
     files: pa.Table  # of `STAT`, each path once
     unreadable: dict[str, str]  # why each of these could not be looked into
     dangling: list[str]  # links to nothing, perhaps to a drive that is away
+    aliases: list[str]  # links to folders that were listed under another path
     passed_over: Counter[str]  # other files, by extension
 
 
@@ -34,19 +36,22 @@ def extension(name: str) -> str:
 
 class _Walk:
     def __init__(self, excludes: Sequence[str], index: Path) -> None:
-        self.excludes = excludes
+        self.is_excluded = excluder(excludes) if excludes else None
         self.rows: list[tuple[bytes, int, int, int]] = []
         self.tables = [STAT.empty_table()]
         self.unreadable: dict[str, str] = {}
         self.dangling: list[str] = []
+        self.aliases: list[str] = []
         self.passed_over: Counter[str] = Counter()
-        # Folders wait in the order of how many links lead to them, so that one is listed under its own path if it can be.
+        # Folders wait in the order of how many links lead to them, so that each gets its own path if it can.
         self.waiting: list[tuple[int, str]] = []
         self.seen = {os.path.realpath(index)}
 
     def visit(self, folder: str, links: int) -> None:
         real = os.path.realpath(folder) if links else folder
         if real in self.seen:
+            if links:
+                self.aliases.append(folder)
             return
         self.seen.add(real)
         try:
@@ -63,7 +68,7 @@ class _Walk:
         for entry in entries:
             name = entry.name
             path = prefix + name
-            if name[0] == "." or name in _SKIPPED or (self.excludes and is_excluded(path, self.excludes)):
+            if name[0] == "." or name in _SKIPPED or (self.is_excluded and self.is_excluded(path)):
                 continue
             try:
                 status = entry.stat()
@@ -94,12 +99,8 @@ class _Walk:
             self.rows.clear()
 
 
-def is_excluded(path: str, excludes: Sequence[str]) -> bool:
-    return any(map(PurePosixPath(path).match, excludes))
-
-
 def list_images(folders: Iterable[str], files: Iterable[str], excludes: Sequence[str], index: Path) -> Listing:
-    """Walk the folders, following links and entering each folder once, and add the single files. Paths are real ones."""
+    """Walk the folders, following links and entering each folder once, and add the single files. Give real paths."""
     walk = _Walk(excludes, index)
     walk.waiting = sorted((0, folder) for folder in folders)
     while walk.waiting:
@@ -107,7 +108,10 @@ def list_images(folders: Iterable[str], files: Iterable[str], excludes: Sequence
         walk.visit(folder, links)
     for path in files:
         folder, name = os.path.split(path)
-        if (folder not in walk.seen or name[0] == ".") and not is_excluded(path, excludes):
-            walk.add(path, name, os.stat(path))
+        if (folder not in walk.seen or name[0] == ".") and not (walk.is_excluded and walk.is_excluded(path)):
+            try:
+                walk.add(path, name, os.stat(path))
+            except OSError as error:
+                walk.unreadable[path] = error.strerror or str(error)
     walk.flush()
-    return Listing(pa.concat_tables(walk.tables), walk.unreadable, walk.dangling, walk.passed_over)
+    return Listing(pa.concat_tables(walk.tables), walk.unreadable, walk.dangling, walk.aliases, walk.passed_over)

@@ -1,8 +1,8 @@
 """Describe one batch of files, and write its shard."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from queue import SimpleQueue
@@ -15,6 +15,7 @@ from resight.pipeline_lib.corpus.decoder_process import DecoderProcess
 from resight.pipeline_lib.corpus.files import FileFailure, FileStat
 from resight.pipeline_lib.describe.lanes import Lanes
 from resight.pipeline_lib.describe.recipe import Describer
+from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Description, Picture
 from resight.pipeline_lib.settings import read_settings
 from resight.pipeline_lib.store.catalogue import OUTCOMES, among
@@ -23,7 +24,7 @@ from resight.pipeline_lib.store.ledger import write_receipt
 from resight.pipeline_lib.store.manifest import ShardFile
 from resight.pipeline_lib.store.shard_writer import write_shard
 
-_ERRORS_IN_A_ROW = 10  # of the describer, after which the fault is plainly not the images'
+_TEST_CARD = Picture(np.random.default_rng(0).integers(0, 256, (256, 256, 3), np.uint8), (0, 0, 256, 256), 256, 256)
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +53,7 @@ class Workers:
 
     def __init__(self, describer: Describer, pixels: int, count: int, on_done: Callable[[], None]) -> None:
         self._describer, self._pixels, self._count, self._on_done = describer, pixels, count, on_done
-        self._errors, self._lock, self._stopped = 0, threading.Lock(), False
+        self._turn, self._lock, self._stopped = threading.Lock(), threading.Lock(), False
 
     def __enter__(self) -> Self:
         self._idle: SimpleQueue[DecoderProcess] = SimpleQueue()
@@ -72,9 +73,15 @@ class Workers:
             decoder.kill()
         self._stack.close()
 
-    def describe(self, jobs: Sequence[Job]) -> Iterator[tuple[Contents | None, list[dict[str, Any]]]]:
+    def describe(self, jobs: Sequence[Job]) -> Generator[tuple[Contents | None, list[dict[str, Any]]], None, None]:
         """Each job's contents, unless it failed, and its rows of `OUTCOMES`."""
-        return self._lanes.map(self._do, jobs)
+        with closing(self._in_turn(jobs)) as queued:
+            yield from self._lanes.map(self._do, queued)
+
+    def _in_turn(self, jobs: Sequence[Job]) -> Generator[Job, None, None]:
+        """One batch has all the lanes until its last job has started, so that it is written as soon as can be."""
+        with self._turn:
+            yield from jobs
 
     def _do(self, job: Job) -> tuple[Contents | None, list[dict[str, Any]]]:
         rows: list[dict[str, Any]] = [file._asdict() for file in job.files]
@@ -106,15 +113,21 @@ class Workers:
 
     def _describe(self, picture: Picture) -> Description:
         try:
-            description = self._describer.describe(picture)
-            if not np.isfinite(description.vectors).all():
-                raise ArithmeticError("its vectors are not finite")
+            return self._checked(picture)
         except Exception as error:  # whatever one odd image does to a library must not stop the run
-            self._errors += 1
-            if self._errors >= _ERRORS_IN_A_ROW:
-                raise
+            try:
+                self._checked(_TEST_CARD)
+            except Exception as cause:
+                raise UserError(
+                    f"The recipe fails even on a test image ({cause!r:.200}); put that right, and the next run goes "
+                    "on from here."
+                ) from cause
             raise FileFailure(f"describing it failed: {error!r:.200}", retry=True) from error
-        self._errors = 0
+
+    def _checked(self, picture: Picture) -> Description:
+        description = self._describer.describe(picture)
+        if not np.isfinite(description.vectors).all():
+            raise ArithmeticError("its vectors are not finite")
         return description
 
 
@@ -122,15 +135,16 @@ def describe_batch(batch: Batch, workers: Workers) -> BatchResult:
     """Each shard carries a receipt for its files, so that the next run can adopt it if this one never commits."""
     rows: list[dict[str, Any]] = []
 
-    def described() -> Iterator[Contents]:
-        for contents, outcomes in workers.describe(batch.jobs):
+    def described(results: Iterator[tuple[Contents | None, list[dict[str, Any]]]]) -> Iterator[Contents]:
+        for contents, outcomes in results:
             rows.extend(outcomes)
             if contents is not None:
                 yield contents
 
     shards = []
-    for contents in fill_shards(described(), batch.shard_size):
-        outcomes = pa.Table.from_pylist(rows, OUTCOMES)
-        receipt = write_receipt(outcomes.filter(among(outcomes["image"], pa.array(contents.ids))))
-        shards.append(write_shard(batch.index, contents, receipt))
+    with closing(workers.describe(batch.jobs)) as results:  # a failed write must not keep the next batch waiting
+        for contents in fill_shards(described(results), batch.shard_size):
+            outcomes = pa.Table.from_pylist(rows, OUTCOMES)
+            receipt = write_receipt(outcomes.filter(among(outcomes["image"], pa.array(contents.ids))))
+            shards.append(write_shard(batch.index, contents, receipt))
     return BatchResult(shards, pa.Table.from_pylist(rows, OUTCOMES))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
+from resight.pipeline_lib.corpus.files import Failure
 from resight.pipeline_lib.errors import UserError, require_count
 
 BATCH_SIZE = 200
@@ -20,6 +21,7 @@ class IngestRequest:
     exclude: tuple[str, ...] = ()
     unexclude: tuple[str, ...] = ()
     prune: bool = False
+    retry_failed: bool = False  # also the failures that were the files' own
     batch_size: int = BATCH_SIZE
     shard_size: int | None = None  # None means the index's
     device: str = "auto"
@@ -31,12 +33,6 @@ class IngestRequest:
         for pattern in self.exclude:
             if not PurePosixPath(pattern).parts:
                 raise UserError(f"The exclude pattern {pattern!r} is empty; give a name or a glob such as '*.tif'.")
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    path: str
-    reason: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,28 +2,30 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import count, groupby
+from itertools import compress, count, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from resight.pipeline_lib.corpus.changes import plan_changes
-from resight.pipeline_lib.corpus.files import FileStat
-from resight.pipeline_lib.corpus.sources import find_scope, guard, sources_after
+from resight.pipeline_lib.corpus.files import Failure, FileStat
+from resight.pipeline_lib.corpus.places import at_or_beneath, is_gone
+from resight.pipeline_lib.corpus.sources import find_scope, guard
 from resight.pipeline_lib.corpus.walk import list_images
 from resight.pipeline_lib.describe.loading import describer_of
-from resight.pipeline_lib.ingest.request import Estimate, Failure, IngestReport, IngestRequest
+from resight.pipeline_lib.ingest.request import Estimate, IngestReport, IngestRequest
 from resight.pipeline_lib.ingest.setup import set_up
 from resight.pipeline_lib.records import Progress
 from resight.pipeline_lib.settings import read_settings
-from resight.pipeline_lib.store.catalogue import FILES, IMAGES, among, beneath, fitted, look_up, mask, with_column
+from resight.pipeline_lib.store.catalogue import FILES, IMAGES, PATH, among, count_beneath, failures_of, fitted
 from resight.pipeline_lib.store.ledger import Ledger, open_ledger
+from resight.pipeline_lib.store.manifest import steadily
 
 if TYPE_CHECKING:  # a run with nothing to describe never loads these
     from resight.pipeline_lib.ingest.batch import Batch, BatchResult, Job, Workers
@@ -44,17 +46,23 @@ class Ingestion:
         self.images = int(self._contents[-1]) + 1 if len(self._contents) else 0  # to describe
         self._results: list[BatchResult] = []
         self._failures = [self._changes.failures]
-        self._described = 0
+        self._described, self._files_left = 0, len(self._changes.todo)
+        if ledger.committed and ledger.committed.recipe != ledger.manifest.recipe:
+            self.load()  # it may name another file of weights
 
     def _plan(self) -> None:
         ledger, request = self._ledger, self.request
         manifest, catalogue = ledger.manifest, ledger.catalogue
-        scope = find_scope(request.sources, manifest.sources, request.prune)
+        named = request.sources if request.like is None else (*manifest.sources, *request.sources)
+        self._scope = scope = find_scope(named, manifest.sources, manifest.excludes, request.prune)
         listing = list_images(scope.folders, scope.files, manifest.excludes, ledger.index)
-        self._changes = changes = plan_changes(listing, scope.places, catalogue, self._progress)
-        indexed = catalogue.files["path"].filter(catalogue.files["image"].is_valid())
+        self._changes = changes = plan_changes(
+            listing, scope.places, catalogue, self._progress, prune=request.prune, retry_failed=request.retry_failed
+        )
+        indexed = catalogue.indexed
         guard(scope, listing, indexed, changes.dropped, request.prune)
-        away = [link for link in listing.dangling if beneath(indexed, [os.fsencode(link)]).any()]
+        links = [] if request.prune else listing.dangling
+        away = compress(links, count_beneath(indexed, [os.fsencode(link) for link in links]))
         unreadable = {**listing.unreadable, **dict.fromkeys(away, "it links to something that is not there")}
         self._unreadable = [Failure(*item) for item in sorted(unreadable.items())]
         self._passed_over = dict(listing.passed_over.most_common())
@@ -66,8 +74,11 @@ class Ingestion:
         catalogue = catalogue.changed(changes.settled, changes.vanished, IMAGES.empty_table())
         if len(changes.removals):
             catalogue = replace(catalogue, removals=pa.concat_tables([catalogue.removals, changes.removals]))
-        ledger.catalogue = catalogue
-        ledger.manifest = replace(manifest, sources=sources_after(scope, manifest.sources))
+        ledger.catalogue, ledger.manifest = catalogue, replace(manifest, sources=scope.sources)
+        if changes.moved:
+            _forget_emptied_sources(ledger, changes.vanished, scope.places)
+        pruned = request.prune and at_or_beneath(ledger.catalogue.images["last_path"], scope.places)
+        ledger.catalogue = ledger.catalogue.expired(pruned)
 
     def load(self) -> None:
         """Load the recipe's networks. A new index takes their fingerprint, and any other must have it."""
@@ -76,12 +87,14 @@ class Ingestion:
         ledger.manifest = replace(ledger.manifest, fingerprint=self._describer.fingerprint)
 
     def workers(self, cores: int) -> "Workers":
-        from resight.pipeline_lib.ingest.batch import Workers
-
         done, total = count(1), self.images
         self._progress("Describing", 0, total)
-        lanes = min(self.request.workers or cores, total)
-        return Workers(self._describer, self._recipe.pixels, lanes, lambda: self._progress("Describing", next(done), total))
+        return self._workers(cores, lambda: self._progress("Describing", next(done), total))
+
+    def _workers(self, cores: int, on_done: Callable[[], None]) -> "Workers":
+        from resight.pipeline_lib.ingest.batch import Workers
+
+        return Workers(self._describer, self._recipe.pixels, min(self.request.workers or cores, self.images), on_done)
 
     def batches(self) -> Iterator["Batch"]:
         from resight.pipeline_lib.ingest.batch import Batch
@@ -100,6 +113,7 @@ class Ingestion:
     def record(self, result: "BatchResult") -> None:
         self._results.append(result)
         self._failures.append(fitted(result.outcomes.filter(result.outcomes["failure"].is_valid()), FILES))
+        self._files_left -= len(result.outcomes)
         self._described += sum(shard.images for shard in result.shards)
 
     @property
@@ -111,34 +125,30 @@ class Ingestion:
         ledger = self._ledger
         if self._results:
             outcomes = pa.concat_tables(result.outcomes for result in self._results)
-            # A file that could not be read just now keeps the image it had.
-            had = look_up(outcomes["path"], ledger.catalogue.files, "path", "image")
-            outcomes = with_column(outcomes, "image", pc.if_else(mask(outcomes["retry"]), had, outcomes["image"]))
             ledger.add([shard for result in self._results for shard in result.shards], outcomes)
             self._results = []
         ledger.commit()
         self._committed_at = time.monotonic()
 
     def pack(self) -> None:
-        """Commit, forget the images whose time is up, and pack the shards if there is anything to gain."""
+        """Commit, and pack the shards if there is enough to gain."""
         ledger = self._ledger
         self.commit()
-        before = ledger.catalogue
-        ledger.catalogue = before.expired(self.request.prune)
-        if ledger.catalogue is not before or ledger.manifest.needs_packing:
-            ledger.pack(thorough=self.request.prune)
+        ledger.tidy(thorough=self.request.prune and not self._files_left)
+        if not self._files_left:  # only now, so that the same command can follow an interrupted run
+            sources = tuple(source for source in ledger.manifest.sources if source not in self._scope.forgotten)
+            ledger.manifest = replace(ledger.manifest, sources=sources)
+        self.commit()
 
     def estimate(self, cores: int) -> Estimate:
         """Time and disk for the whole plan, from describing a few of its images and keeping nothing."""
         if not self.images:
             return Estimate(0, 0)
-        from resight.pipeline_lib.ingest.batch import Workers
-
         self.load()
         lanes = min(self.request.workers or cores, self.images)
         picks = np.unique(np.linspace(0, self.images - 1, _SAMPLE * lanes).astype(int))
         jobs = [job for pick in picks.tolist() for job in self._jobs(pick, pick + 1)]
-        with Workers(self._describer, self._recipe.pixels, lanes, lambda: None) as workers:
+        with self._workers(cores, lambda: None) as workers:
             list(workers.describe(jobs[:lanes]))  # the first of each lane pays for starting up
             started = time.monotonic()
             size = sum(contents.nbytes for contents, _ in workers.describe(jobs) if contents)
@@ -146,14 +156,14 @@ class Ingestion:
         return Estimate(round(seconds * self.images / len(jobs), 1), size * self.images // len(jobs))
 
     def report(self, estimate: Estimate | None = None) -> IngestReport:
-        changes, failed = self._changes, pa.concat_tables(self._failures).sort_by("path")
+        changes, failed = self._changes, failures_of(pa.concat_tables(self._failures))
         return IngestReport(
             added=changes.added + self._adopted + len(changes.todo) - (len(failed) - len(changes.failures)),
             unchanged=changes.unchanged - self._adopted,
             moved=changes.moved,
             removed=len(changes.dropped),
             failed=len(failed),
-            failures=[Failure(os.fsdecode(row["path"]), row["failure"]) for row in failed.to_pylist()],
+            failures=failed,
             described=self._described,
             kept_out=changes.kept_out,
             passed_over=self._passed_over,
@@ -162,12 +172,27 @@ class Ingestion:
         )
 
 
+def _forget_emptied_sources(ledger: Ledger, left: pa.ChunkedArray, looked_at: list[str]) -> None:
+    """Forget the other sources that are gone, now that their last images have moved into this run's."""
+    files, sources = ledger.catalogue.files, ledger.manifest.sources
+    gone = [source for source in set(sources).difference(looked_at) if is_gone(source)]
+    names = [os.fsencode(source) for source in gone]
+
+    def holds_any(paths: pa.ChunkedArray) -> NDArray[np.bool_]:
+        return among(pa.chunked_array([names], PATH), paths) | (count_beneath(paths, names) > 0)
+
+    emptied = set(compress(gone, holds_any(left) & ~holds_any(ledger.catalogue.indexed)))
+    failed = files["path"].filter(at_or_beneath(files["path"], emptied))
+    ledger.catalogue = ledger.catalogue.changed(FILES.empty_table(), failed, IMAGES.empty_table())
+    ledger.manifest = replace(ledger.manifest, sources=tuple(source for source in sources if source not in emptied))
+
+
 @contextmanager
 def open_ingestion(request: IngestRequest, progress: Progress, *, dry_run: bool = False) -> Iterator[Ingestion]:
     """Lock the index and plan the run. A dry run takes no lock, and cannot commit."""
-    index = Path(request.index)
+    index = Path(os.path.expanduser(request.index))
     if dry_run:
-        yield Ingestion(Ledger(index, None), request, progress)
+        yield Ingestion(steadily(index, lambda: Ledger(index, None)), request, progress)
     else:
         with open_ledger(index, "resight ingest", create=True) as ledger:
             yield Ingestion(ledger, request, progress)

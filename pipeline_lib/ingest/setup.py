@@ -1,10 +1,12 @@
 """Settle what an index is to be: its recipe, its excludes, and what it takes over from another."""
 
+import os
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
+from resight.pipeline_lib.corpus.relocation import follow_linked_sources
 from resight.pipeline_lib.describe.loading import recipe_of
 from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.describe.recipes import differences, load_recipe
@@ -18,7 +20,7 @@ from resight.pipeline_lib.store.manifest import read_manifest
 def set_up(ledger: Ledger, request: IngestRequest) -> Recipe:
     """Put the request's settings into the ledger's drafts, and return the recipe."""
     own = recipe_of(ledger.index, ledger.committed) if ledger.committed else None
-    inherited = None if request.like is None else _take_over(ledger, Path(request.like))
+    inherited = None if request.like is None else _take_over(ledger, Path(os.path.expanduser(request.like)))
     recipe = load_recipe(request.recipe or own or inherited or "default", proposer=request.proposer)
     if own is not None and (fields := differences(own, recipe)):
         other = recipe.name if recipe.name != own.name else f"one with {fields[0]} = {getattr(recipe, fields[0])!r}"
@@ -26,6 +28,7 @@ def set_up(ledger: Ledger, request: IngestRequest) -> Recipe:
             f"The index {ledger.index} was made with the recipe {own.name}, not {other}; leave the recipe out, or "
             f"build a new index with `resight ingest --like {ledger.index}`."
         )
+    follow_linked_sources(ledger)
     manifest = ledger.manifest
     excludes = dict.fromkeys([*manifest.excludes, *request.exclude])
     for pattern in request.unexclude:
@@ -53,6 +56,6 @@ def _take_over(ledger: Ledger, other: Path) -> Recipe:
         catalogue, removals = ledger.catalogue, open_table(other, theirs.files["removals"]).read()
         removals = removals.filter(~among(removals["path"], catalogue.removals["path"]))
         if len(removals):
-            ids = catalogue.images["id"].filter(among(catalogue.images["sha256"], removals["sha256"]))
-            ledger.catalogue = replace(catalogue.without_images(ids), removals=pa.concat_tables([catalogue.removals, removals]))
+            removals = pa.concat_tables([catalogue.removals, removals])
+            ledger.catalogue = replace(catalogue, removals=removals).without_removed()
     return recipe

@@ -15,6 +15,10 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(escape, text)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def size_text(size: float) -> str:
     for unit in ("B", "KB", "MB", "GB"):
         if size < 999.5:

@@ -1,6 +1,7 @@
 """The catalogue: which images an index holds, which files show them, and which the user took out."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from resight.pipeline_lib.corpus.files import Failure
 from resight.pipeline_lib.store.disk import StoredFile, read_file, unique_name, write_file
 from resight.pipeline_lib.store.manifest import Manifest
 
@@ -36,6 +38,7 @@ IMAGES = pa.schema(
 REMOVALS = pa.schema([("path", PATH), ("size", pa.int64()), ("sha256", SHA256)])
 # What describing a batch comes to, one row a file. Of files with the same content, only the first has an `id`.
 OUTCOMES = pa.unify_schemas([FILES, IMAGES])
+_FEW = 16  # up to this many folders, a pass over the paths for each is quicker than sorting the paths
 _SCHEMAS = {"images": IMAGES, "files": FILES, "removals": REMOVALS}
 
 
@@ -56,12 +59,35 @@ def look_up(keys: pa.ChunkedArray, table: pa.Table, key: str, column: str) -> pa
     return table[column].take(pc.index_in(keys, table[key], skip_nulls=True))
 
 
-def beneath(paths: pa.ChunkedArray, folders: Iterable[bytes]) -> NDArray[np.bool_]:
+def beneath(paths: pa.ChunkedArray, folders: Sequence[bytes]) -> NDArray[np.bool_]:
     """Which paths lie somewhere inside one of these folders."""
     inside = np.zeros(len(paths), bool)
-    for folder in folders:
-        inside |= mask(pc.starts_with(paths, folder.rstrip(b"/") + b"/"))
+    if len(folders) <= _FEW:
+        for folder in folders:
+            inside |= mask(pc.starts_with(paths, folder.rstrip(b"/") + b"/"))
+    else:
+        order, starts, stops = _ranges(paths, folders)
+        steps = np.bincount(starts, minlength=len(paths) + 1) - np.bincount(stops, minlength=len(paths) + 1)
+        inside[order] = np.cumsum(steps[:-1]) > 0
     return inside
+
+
+def count_beneath(paths: pa.ChunkedArray, folders: Sequence[bytes]) -> NDArray[np.int64]:
+    """For each folder, how many of the paths lie somewhere inside it."""
+    if len(folders) <= _FEW:
+        return np.array([beneath(paths, [folder]).sum() for folder in folders], np.int64)
+    _, starts, stops = _ranges(paths, folders)
+    return stops - starts
+
+
+def _ranges(paths: pa.ChunkedArray, folders: Sequence[bytes]) -> tuple[NDArray, NDArray, NDArray]:
+    """The order that sorts the paths, and where in it each folder's contents start and stop."""
+    marks = pa.array([folder.rstrip(b"/") + end for end in (b"/", b"0") for folder in folders], PATH)  # 0 follows /
+    order = pc.sort_indices(pa.chunked_array([marks, *paths.chunks]).combine_chunks()).to_numpy().astype(np.int64)
+    is_path = order >= len(marks)
+    places = np.empty(len(marks), np.int64)
+    places[order[~is_path]] = np.cumsum(is_path)[~is_path]
+    return order[is_path] - len(marks), places[: len(folders)], places[len(folders) :]
 
 
 def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
@@ -72,6 +98,11 @@ def fitted(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 def with_column(table: pa.Table, name: str, values: pa.Array | pa.ChunkedArray) -> pa.Table:
     return table.set_column(table.schema.get_field_index(name), name, values)
+
+
+def failures_of(files: pa.Table) -> list[Failure]:
+    failed = files.select(["path", "failure"]).filter(files["failure"].is_valid()).sort_by("path")
+    return [Failure(os.fsdecode(row["path"]), row["failure"]) for row in failed.to_pylist()]
 
 
 def open_table(index: Path, stored: StoredFile) -> pq.ParquetFile:
@@ -94,12 +125,21 @@ class Catalogue:
             )
         )
 
+    @property
+    def indexed(self) -> pa.ChunkedArray:
+        """The paths that a search can return."""
+        paths, images = self.files["path"], self.files["image"]
+        return paths.filter(images.is_valid()) if images.null_count else paths
+
     def write(self, index: Path, manifest: Manifest, old: "Catalogue | None" = None) -> Manifest:
         """Write the tables that are not `old`'s, and return the manifest that names them, ready to commit."""
         stored = dict(manifest.files)
         for role in (field.name for field in fields(self)):
             table = getattr(self, role)
             if old is not None and table is getattr(old, role) and role in stored:
+                continue
+            if role == "removals" and not len(table):  # then damage can never make it seem that some were lost
+                stored.pop(role, None)
                 continue
             if role == "files":  # a search then finds its hits' paths in few row groups
                 table = table.sort_by("image")
@@ -128,14 +168,22 @@ class Catalogue:
             images = with_column(images, name, pc.if_else(shown, None, pc.coalesce(images[name], value)))
         return replace(self, images=images)
 
-    def expired(self, prune: bool) -> "Catalogue":
-        """Forget the images that have been hidden for 30 days, or with `prune` all hidden ones."""
+    def expired(self, pruned: NDArray[np.bool_] | bool = False) -> "Catalogue":
+        """Forget the images that have been hidden for 30 days, and any hidden ones among the `pruned`."""
         hidden = self.images["hidden_since"]
-        old = mask(hidden.is_valid() if prune else pc.less(hidden, datetime.now(UTC) - KEEP_HIDDEN))
+        old = mask(pc.less(hidden, datetime.now(UTC) - KEEP_HIDDEN)) | (mask(hidden.is_valid()) & pruned)
         return replace(self, images=self.images.filter(~old)) if old.any() else self
+
+    def without_removed(self) -> "Catalogue":
+        """Forget the images and the paths that `removals` holds."""
+        rest = self.without_images(self.images["id"].filter(among(self.images["sha256"], self.removals["sha256"])))
+        paths = rest.files["path"].filter(among(rest.files["path"], self.removals["path"]))
+        return rest.changed(FILES.empty_table(), paths, IMAGES.empty_table())
 
     def without_images(self, ids: pa.Array | pa.ChunkedArray) -> "Catalogue":
         """Forget these images and the files that show them."""
+        if not len(ids):
+            return self
         return replace(
             self,
             images=self.images.filter(~among(self.images["id"], ids)),

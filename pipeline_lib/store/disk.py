@@ -1,11 +1,12 @@
 """Write and read an index's files so that a crash leaves each one whole or absent, and damage is noticed."""
 
+import errno
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +60,7 @@ def reading(file: Path) -> Iterator[int]:
     except FileNotFoundError:
         raise DamagedIndexError(file, "is missing") from None
     except OSError as error:
-        raise UserError(f"Cannot open the index file {file} ({error.strerror}); put that right and try again.") from None
+        raise UserError(f"Cannot open the index file {file} ({error.strerror}); put that right.") from None
     try:
         yield descriptor
     except OSError as error:
@@ -89,6 +90,9 @@ def write_file(index: Path, name: str, chunks: Iterable[Any]) -> StoredFile:
         folder = os.open(file.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network drives cannot flush a folder
+                raise
         finally:
             os.close(folder)
     return StoredFile(name, size, digest.hexdigest())
@@ -119,6 +123,12 @@ def measure_file(index: Path, name: str) -> StoredFile:
 def check_file(index: Path, stored: StoredFile) -> None:
     """Read every byte, in bounded memory, and raise `DamagedIndexError` unless all are as written."""
     _compare(index, stored, measure_file(index, stored.name))
+
+
+def check_size(index: Path, stored: StoredFile) -> None:
+    """What can be checked without reading: raise `DamagedIndexError` if the file is missing or cut short."""
+    with reading(index / stored.name) as descriptor:
+        _compare(index, stored, replace(stored, size=os.fstat(descriptor).st_size))
 
 
 def _compare(index: Path, written: StoredFile, found: StoredFile) -> None:

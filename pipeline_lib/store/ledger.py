@@ -1,18 +1,27 @@
 """An index that is being changed: its manifest and catalogue as drafts, and the commit of both."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from resight.pipeline_lib.errors import DamagedIndexError
+from resight.pipeline_lib.errors import DamagedIndexError, UserError
 from resight.pipeline_lib.store.catalogue import FILES, IMAGES, OUTCOMES, PATH, Catalogue, among, fitted, with_column
-from resight.pipeline_lib.store.disk import list_files, measure_file
-from resight.pipeline_lib.store.manifest import Manifest, ShardFile, find_manifest, require_index
+from resight.pipeline_lib.store.disk import check_size, list_files, measure_file
+from resight.pipeline_lib.store.manifest import (
+    WORTH_REWRITING,
+    Manifest,
+    ShardFile,
+    find_manifest,
+    read_manifest,
+    require_index,
+)
 from resight.pipeline_lib.store.writer import Writer
+
+_BATCH = "shards/batch-"
 
 
 def write_receipt(outcomes: pa.Table) -> bytes:
@@ -33,6 +42,8 @@ class Ledger:
         self.committed = find_manifest(index)
         self.manifest = self.committed or Manifest()
         self.catalogue = self._written = Catalogue.read(index, self.committed)
+        for shard in self.manifest.shards:
+            check_size(index, shard)
         self.adopted = self._adopt()  # the outcomes of the interrupted run
         if writer and self.committed:
             writer.sweep(self.committed, keep=[shard.name for shard in self.manifest.shards])
@@ -59,14 +70,17 @@ class Ledger:
         self.committed = self.manifest = manifest
         self._written = self.catalogue
 
-    def pack(self, thorough: bool = False) -> None:
-        """Commit, then pack the shards."""
-        from resight.pipeline_lib.store.packing import pack
-
-        assert self._writer
+    def tidy(self, thorough: bool = False) -> None:
+        """Commit, then pack the shards if enough is to be gained, or if `thorough` anything."""
         self.commit()
-        kept = None if self.manifest.recipe is None else self.catalogue.images["id"].to_numpy()
-        self.committed = self.manifest = pack(self._writer, self.manifest, kept, thorough=thorough)
+        manifest, images = self.manifest, self.catalogue.images
+        dead = manifest.dead_images(len(images))
+        if manifest.needs_packing or dead > (0 if thorough else WORTH_REWRITING * (dead + len(images))):
+            from resight.pipeline_lib.store.packing import pack  # loads the compiler, which most runs can do without
+
+            assert self._writer
+            kept = None if manifest.recipe is None else images["id"].to_numpy()
+            self.committed = self.manifest = pack(self._writer, manifest, kept, thorough=thorough)
 
     def _kind_of(self, shard: ShardFile) -> tuple[int, bool]:
         from resight.pipeline_lib.store.shard import Shard
@@ -78,8 +92,8 @@ class Ledger:
         known = {*self.manifest.retired, *(shard.name for shard in self.manifest.shards)}
         names = list_files(self.index) if self.committed else []
         shards, receipts = [], [OUTCOMES.empty_table()]
-        for name in (name for name in names if name.startswith("shards/batch-") and name not in known):
-            from resight.pipeline_lib.store.shard import Shard  # loads the compiler, which most runs can do without
+        for name in (name for name in names if name.startswith(_BATCH) and name not in known):
+            from resight.pipeline_lib.store.shard import Shard
 
             shard = Shard(self.index / name)
             try:
@@ -102,4 +116,10 @@ def open_ledger(index: Path, purpose: str, *, create: bool = False) -> Iterator[
     if not create:
         require_index(index)
     with Writer(index, purpose) as writer:
-        yield Ledger(index, writer)
+        ledger = Ledger(index, writer)
+        try:
+            yield ledger
+        except UserError:  # such as a full disk, which half-finished work should not keep full
+            with suppress(UserError):
+                writer.sweep(read_manifest(index), keep=[name for name in list_files(index) if name.startswith(_BATCH)])
+            raise

@@ -2,9 +2,10 @@
 
 import json
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import xxhash
 
@@ -14,10 +15,18 @@ from resight.pipeline_lib.store.disk import FOLDERS, StoredFile, is_ours, list_f
 FORMAT = 1
 MANIFEST = "manifest.json"
 SPARE = "manifest.spare.json"  # a second copy, from which `verify --repair` restores the first
+DAMAGED = "damaged"  # the folder into which it moves what it finds
 LOCK = "writer.lock"
 SHARD_SIZE = 100_000
 MAX_SHARD_BYTES = 1 << 30  # bounds the memory of writing a shard, however long its vectors are
+WORTH_REWRITING = 0.2  # the share of dead images above which shards are rewritten unasked
 _LITTER = {".DS_Store", "lost+found"}  # what the system itself puts in an empty folder
+
+T = TypeVar("T")
+
+
+class NewerFormatError(UserError):
+    """A manifest names a format that this release does not know."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +66,14 @@ class Manifest:
         small = sum(not shard.is_full(self.shard_size) for shard in self.shards)
         return small > 1 or any(shard.is_too_large(self.shard_size) for shard in self.shards)
 
+    @property
+    def size(self) -> int:
+        return sum(file.size for file in self.live)
+
+    def dead_images(self, catalogued: int) -> int:
+        """How many images the shards still hold that the catalogue has forgotten. Imported vectors have none."""
+        return 0 if self.recipe is None else sum(shard.images for shard in self.shards) - catalogued
+
     def holds_vectors_like(self, other: "Manifest") -> bool:
         """Whether a query that was described for one index may be asked of the other."""
         same_weights = self.fingerprint == other.fingerprint or None in (self.fingerprint, other.fingerprint)
@@ -73,10 +90,10 @@ def parse_manifest(data: bytes, file: Path) -> Manifest:
     try:
         fields = json.loads(data)
         version = int(fields["format"])
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise DamagedIndexError(file, "is not a resight manifest") from None
     if version > FORMAT:
-        raise UserError(
+        raise NewerFormatError(
             f"The index {file.parent} has format {version}, newer than the format {FORMAT} of this resight; "
             "upgrade resight."
         )
@@ -101,9 +118,9 @@ def holds_index(index: Path) -> bool:
         return False
     except OSError as error:
         raise UserError(f"{index} cannot be an index ({error.strerror}); name an index or a new folder.") from None
-    if MANIFEST in names and names & {SPARE, *FOLDERS}:  # other programs have a manifest.json too
+    if MANIFEST in names and names & {SPARE, DAMAGED, *FOLDERS}:  # other programs have a manifest.json too
         return True
-    if names.intersection(FOLDERS) and any("/" in name for name in list_files(index)):
+    if names >= {SPARE, DAMAGED} or (names.intersection(FOLDERS) and any("/" in name for name in list_files(index))):
         return True  # its manifest is lost, and its shards must not be taken for litter
     if others := sorted(name for name in names - {LOCK, SPARE, *_LITTER} if not is_ours(name)):
         raise UserError(f"{index} is not an index and holds other things, such as {others[0]}; name an empty folder.")
@@ -118,6 +135,17 @@ def require_index(index: Path) -> None:
 def find_manifest(index: Path) -> Manifest | None:
     """The manifest of the index here, or None where a new one may be made."""
     return parse_manifest(read_manifest_bytes(index / MANIFEST), index / MANIFEST) if holds_index(index) else None
+
+
+def steadily(index: Path, work: Callable[[], T]) -> T:
+    """Do `work` without the lock, and start again if it missed a file because a writer committed meanwhile."""
+    while True:
+        manifest = find_manifest(index)
+        try:
+            return work()
+        except DamagedIndexError:
+            if find_manifest(index) == manifest:
+                raise
 
 
 def read_manifest(index: Path) -> Manifest:

@@ -7,12 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resight.pipeline_lib.store.contents import Contents, fill_shards
-from resight.pipeline_lib.store.manifest import Manifest, ShardFile
+from resight.pipeline_lib.store.manifest import WORTH_REWRITING, Manifest, ShardFile
 from resight.pipeline_lib.store.shard import Shard
 from resight.pipeline_lib.store.shard_writer import write_shard
 from resight.pipeline_lib.store.writer import Writer
 
-WORTH_REWRITING = 0.2  # the share of a shard's images that must be dead before an ingest rewrites it
 _WAVE = 4  # shards' worth of vectors in one commit, which bounds the extra disk that packing needs
 
 

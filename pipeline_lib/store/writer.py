@@ -76,11 +76,11 @@ class Writer:
 
     def sweep(self, manifest: Manifest, keep: Collection[str] = ()) -> None:
         """Delete what interrupted runs left behind, except the names in `keep`."""
-        data, spare = manifest.to_bytes(), self.index / SPARE
-        if not spare.is_file() or spare.read_bytes() != data:  # it may name files that are about to go
-            write_file(self.index, SPARE, [data])
         wanted = {*keep, *(file.name for file in manifest.live)}
         delete_files(self.index, [name for name in list_files(self.index) if name not in wanted])
+        data, spare = manifest.to_bytes(), self.index / SPARE
+        if not spare.is_file() or spare.read_bytes() != data:  # an interrupted commit leaves it one ahead
+            write_file(self.index, SPARE, [data])
 
     def abandon(self) -> None:
         """Take away an index that this writer made and could not finish."""

@@ -13,6 +13,11 @@ if TYPE_CHECKING:
     from resight.api.index import Index as Index
     from resight.api.index import open as open
     from resight.api.ingest import ingest as ingest
+    from resight.api.maintenance import compact as compact
+    from resight.api.maintenance import relocate as relocate
+    from resight.api.maintenance import remove as remove
+    from resight.api.maintenance import status as status
+    from resight.api.maintenance import verify as verify
     from resight.api.papers import bench_papers as bench_papers
     from resight.pipeline_lib.errors import UserError as UserError
     from resight.pipeline_lib.ingest.request import IngestReport as IngestReport
@@ -27,6 +32,11 @@ _HOMES = {
     "Index": "api.index",
     "open": "api.index",
     "ingest": "api.ingest",
+    "compact": "api.maintenance",
+    "relocate": "api.maintenance",
+    "remove": "api.maintenance",
+    "status": "api.maintenance",
+    "verify": "api.maintenance",
     "evaluate": "api.evaluation",
     "compress": "api.compression",
     "finetune": "api.finetuning",

@@ -5,8 +5,7 @@ from collections.abc import Iterable
 
 from dask.system import CPU_COUNT
 
-from resight.api.paths import PathLike, index_path
-from resight.pipeline_lib.errors import UserError
+from resight.api.paths import PathLike, index_path, path_texts
 from resight.pipeline_lib.ingest.request import BATCH_SIZE, IngestReport, IngestRequest
 from resight.pipeline_lib.ingest.run import open_ingestion
 from resight.pipeline_lib.report.progress import shown_progress
@@ -22,6 +21,7 @@ def ingest(
     exclude: str | Iterable[str] = (),
     unexclude: str | Iterable[str] = (),
     prune: bool = False,
+    retry_failed: bool = False,
     dry_run: bool = False,
     batch_size: int = BATCH_SIZE,
     shard_size: int | None = None,
@@ -34,14 +34,15 @@ def ingest(
     A new index gets the recipe `default` unless told otherwise. `progress` shows on a terminal unless told otherwise.
     """
     request = IngestRequest(
-        sources=_texts(sources),
+        sources=path_texts(sources),
         index=str(index_path(index)),
         recipe=None if recipe is None else os.fspath(recipe),
         proposer=proposer,
         like=None if like is None else str(index_path(like)),
-        exclude=_texts(exclude),
-        unexclude=_texts(unexclude),
+        exclude=path_texts(exclude),
+        unexclude=path_texts(unexclude),
         prune=prune,
+        retry_failed=retry_failed,
         batch_size=batch_size,
         shard_size=shard_size,
         device=device,
@@ -60,10 +61,3 @@ def ingest(
             from resight.flows.ingest import run_planned
 
             return run_planned(ingestion)
-
-
-def _texts(values: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
-    try:
-        return tuple(map(os.fsdecode, [values] if isinstance(values, str | bytes | os.PathLike) else values))
-    except TypeError:
-        raise UserError(f"{values!r:.80} is not a path or a list of paths; give one of those.") from None

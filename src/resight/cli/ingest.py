@@ -34,6 +34,7 @@ def ingest(
     ] = None,
     unexclude: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Forget an exclude pattern.")] = None,
     prune: Annotated[bool, typer.Option("--prune", help="Drop vanished files for good, however many.")] = False,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Try every failed file again.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the plan, its time and its disk.")] = False,
     batch_size: Annotated[
         int, typer.Option(envvar="RESIGHT_BATCH_SIZE", metavar="N", help="Images in one task.")
@@ -56,6 +57,7 @@ def ingest(
         exclude=exclude or (),
         unexclude=unexclude or (),
         prune=prune,
+        retry_failed=retry_failed,
         dry_run=dry_run,
         batch_size=batch_size,
         shard_size=shard_size,

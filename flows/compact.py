@@ -1,0 +1,16 @@
+"""The compaction flow."""
+
+from pathlib import Path
+
+from prefect import flow, get_run_logger
+
+from resight.pipeline_lib.store.compaction import CompactReport
+from resight.tasks.compact import compact
+
+
+@flow(name="compact", persist_result=False)
+def compact_flow(index: Path, prune: bool = False) -> CompactReport:
+    """Give back the space of images that are gone."""
+    report = compact(index.expanduser(), prune)
+    get_run_logger().info(f"{report.dropped:,} dropped, {report.bytes_before - report.bytes_after:,} bytes freed")
+    return report

@@ -1,0 +1,104 @@
+"""Move damaged files aside, and leave an index that is sound and that the next ingest makes complete."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from resight.pipeline_lib.corpus.places import is_away
+from resight.pipeline_lib.records import Progress
+from resight.pipeline_lib.store.catalogue import FILES, Catalogue, among
+from resight.pipeline_lib.store.disk import unique_name, write_file, writing
+from resight.pipeline_lib.store.manifest import DAMAGED, MANIFEST, SPARE, Manifest, require_index
+from resight.pipeline_lib.store.verify import VerifyReport, find_damage, report_on
+from resight.pipeline_lib.store.writer import Writer
+
+_NAMED = 5  # examples in a message
+
+
+def repair(index: Path, force: bool, progress: Progress) -> VerifyReport:
+    """Changes nothing if some of the damage is beyond repair, unless told by `force` to give that up."""
+    require_index(index)
+    with Writer(index, "resight verify --repair") as writer:
+        old, damage = find_damage(index, progress)
+        report = report_on(old, damage)
+        if old is None or not damage:
+            return report
+        damaged = {each.file for each in damage}
+        new, catalogue, to_restore, beyond_repair = _salvage(index, old, damaged)
+        if beyond_repair and not force:
+            return replace(report, beyond_repair=beyond_repair)
+        # In this order a crash leaves a manifest, and at worst missing files, which a second repair deals with.
+        for name in sorted(damaged, key=lambda name: name not in (MANIFEST, SPARE)):
+            _move_aside(index, name)
+            if name in (MANIFEST, SPARE):
+                write_file(index, name, [old.to_bytes()])
+        if damaged - {MANIFEST, SPARE}:
+            writer.sweep(old)  # batches that wait to be adopted may not fit what is left
+            writer.commit(old, new if new.recipe is None else catalogue.write(index, new))
+    return replace(report, sound=True, repaired=True, to_restore=to_restore, beyond_repair=beyond_repair)
+
+
+def _salvage(index: Path, old: Manifest, damaged: set[str]) -> tuple[Manifest, Catalogue, int, list[str]]:
+    """The index without the damaged files, how many images the next ingest restores, and what it cannot."""
+    lost = {role for role, stored in old.files.items() if stored.name in damaged}
+    # Vectors mean nothing without the hashes that name them, or without the projection that made them.
+    shards = () if lost & {"images", "projection"} else tuple(each for each in old.shards if each.name not in damaged)
+    new = replace(old, shards=shards, files={role: old.files[role] for role in old.files if role not in lost})
+    beyond_repair = []
+    if "projection" in lost:
+        new = replace(new, dim=None, binary=False)
+        beyond_repair.append("the projection, without which the index starts again uncompressed")
+    if "removals" in lost:
+        beyond_repair.append("the record of removals, without which the next ingest takes those images in again")
+    catalogue = Catalogue.read(index, new)
+    gone = _ids_not_in(index, new) if shards != old.shards else np.empty(0, np.int64)
+    if old.recipe is None:
+        count = sum(shard.vectors for shard in old.shards) - sum(shard.vectors for shard in shards)
+        return new, catalogue, 0, beyond_repair + ([f"{count:,} imported vectors, {_ranges(gone)}"] if count else [])
+    if "files" in lost:  # every image is hidden until an ingest has found its files again
+        to_restore = catalogue.images["hidden_since"].null_count
+        beyond_repair += [f"the images from {source}, which is away" for source in old.sources if is_away(source)]
+    else:
+        to_restore, unreachable = _look_for(catalogue.files.filter(among(catalogue.files["image"], pa.array(gone))))
+        if unreachable:
+            examples = ", ".join(unreachable[:_NAMED]) + (" and others" if len(unreachable) > _NAMED else "")
+            beyond_repair.append(f"{len(unreachable):,} images whose files are not there now: {examples}")
+    return new, catalogue.without_images(pa.array(gone)).with_hidden(FILES.empty_table()), to_restore, beyond_repair
+
+
+def _ids_not_in(index: Path, manifest: Manifest) -> NDArray[np.int64]:
+    from resight.pipeline_lib.store.shard import Shard  # loads the compiler
+
+    held = np.zeros(manifest.next_id, bool)
+    for shard in manifest.shards:
+        held[Shard(index / shard.name).array("id")] = True
+    return np.flatnonzero(~held)
+
+
+def _look_for(files: pa.Table) -> tuple[int, list[str]]:
+    """How many of these files' images can be read again, and a path of each of the others."""
+    reachable, unreachable = set(), {}
+    for image, path in zip(files["image"].to_pylist(), files["path"].to_pylist(), strict=True):
+        if os.access(path, os.R_OK):
+            reachable.add(image)
+        else:
+            unreachable[image] = os.fsdecode(path)
+    return len(reachable), sorted(path for image, path in unreachable.items() if image not in reachable)
+
+
+def _ranges(ids: NDArray[np.int64]) -> str:
+    breaks = np.flatnonzero(np.diff(ids) > 1)
+    firsts, lasts = ids[np.append(0, breaks + 1)], ids[np.append(breaks, -1)]
+    return "so that there are none with the ids " + ", ".join(map("{} to {}".format, firsts, lasts))
+
+
+def _move_aside(index: Path, name: str) -> None:
+    kept = unique_name(Path(name).stem, "json") if name in (MANIFEST, SPARE) else Path(name).name
+    with writing(index), suppress(FileNotFoundError):
+        (index / DAMAGED).mkdir(exist_ok=True)
+        os.replace(index / name, index / DAMAGED / kept)
