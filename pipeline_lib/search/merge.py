@@ -6,7 +6,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.search.scan import Scan, cut, take
+from resight.pipeline_lib.compiled import kernel
+from resight.pipeline_lib.search.candidates import join
+from resight.pipeline_lib.search.scan import Scan
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,18 +27,69 @@ class Ranking:
 
 
 def best_first(scores: NDArray[np.float32], keys: NDArray[np.uint64]) -> NDArray[np.int64]:
-    """The order by falling score, then rising key. No two images are equal in it, so quicksort has one answer."""
-    bits = (scores + np.float32(0)).view(np.int32).astype(np.int64)  # adding zero turns -0.0 into 0.0
-    falling = np.where(bits < 0, bits & 0x7FFFFFFF, -bits)
-    key_ranks = np.empty(len(keys), np.int64)
-    key_ranks[np.argsort(keys, kind="quicksort")] = np.arange(len(keys))
-    return np.argsort(falling << 32 | key_ranks, kind="quicksort")
+    """The order by falling score, then rising key."""
+    return _quicksort(_places(scores, np.zeros(len(scores), np.int32)), keys)
 
 
 def merge(scan: Scan, *groups: NDArray) -> list[Ranking]:
-    candidates = cut(scan, *groups)
-    order = best_first(candidates["lower"], candidates["key"])
-    candidates = take(candidates, order[np.argsort(candidates["query"][order], kind="stable")])
-    columns = [candidates[name].copy() for name in ("lower", "id", "key", "shard", "image", "row")]
-    edges = np.searchsorted(candidates["query"], np.arange(scan.probes.queries + 1)).tolist()
-    return [Ranking(*(column[first:stop][: scan.k] for column in columns)) for first, stop in pairwise(edges)]
+    candidates = join(groups)
+    order = _quicksort(_places(candidates["lower"], candidates["query"]), candidates["key"])
+    edges, columns = _first_of_each(candidates, order, scan.probes.queries, scan.k, scan.least)
+    return [Ranking(*[column[first:stop] for column in columns]) for first, stop in pairwise(edges.tolist())]
+
+
+def _quicksort(places: NDArray[np.int64], keys: NDArray[np.uint64]) -> NDArray[np.int64]:
+    """No two images are equal in both place and key, so there is one answer, whatever order they come in."""
+    order = places.argsort(kind="quicksort")
+    tied, runs = _ties(places, order)
+    if len(tied):
+        by_key = order[tied][keys[order[tied]].argsort(kind="quicksort")]
+        run_of = np.empty(len(order), np.int64)
+        run_of[order[tied]] = runs
+        order[tied] = by_key[np.sort(run_of[by_key] << 32 | np.arange(len(tied)), kind="quicksort") & 0xFFFFFFFF]
+    return order
+
+
+@kernel
+def _places(scores: NDArray[np.float32], queries: NDArray[np.int32]) -> NDArray[np.int64]:
+    """Integers that rise with the query and, within it, as the score falls."""
+    places = np.empty(len(scores), np.int64)
+    for number in range(len(scores)):
+        size = np.int64(np.float32(abs(scores[number])).view(np.int32))
+        places[number] = (np.int64(queries[number]) << 32) + (size if scores[number] < 0 else -size)
+    return places
+
+
+@kernel
+def _ties(places: NDArray[np.int64], order: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The positions in the order that share their place with another, and the first position of each one's run."""
+    tied, runs, count, first = np.empty_like(order), np.empty_like(order), 0, 0
+    for stop in range(1, len(order) + 1):
+        if stop == len(order) or places[order[stop]] != places[order[first]]:
+            for position in range(first, stop if stop - first > 1 else first):
+                tied[count], runs[count] = position, first
+                count += 1
+            first = stop
+    return tied[:count], runs[:count]
+
+
+@kernel
+def _first_of_each(candidates: NDArray, order: NDArray, queries: int, k: int, least: float) -> tuple[NDArray, tuple]:
+    """Each query's first K that reach the least score: where they start, and the columns of `Ranking`."""
+    edges, count = np.zeros(queries + 1, np.int64), 0
+    scores, ids, keys = np.empty(len(order), np.float32), np.empty_like(order), np.empty(len(order), np.uint64)
+    shards, images, rows = (
+        np.empty(len(order), np.int32),
+        np.empty(len(order), np.int32),
+        np.empty(len(order), np.int32),
+    )
+    for number in order:
+        candidate = candidates[number]
+        if edges[candidate.query + 1] < k and candidate.lower >= least:
+            scores[count], ids[count], keys[count] = candidate.lower, candidate.id, candidate.key
+            shards[count], images[count], rows[count] = candidate.shard, candidate.image, candidate.row
+            edges[candidate.query + 1] += 1
+            count += 1
+    for query in range(queries):
+        edges[query + 1] += edges[query]
+    return edges, (scores, ids, keys, shards, images, rows)

@@ -14,10 +14,11 @@ from numba.extending import intrinsic
 
 _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 _WIDE = "+avx512bw" in _FEATURES
-_REGISTER = 64 if _WIDE else 32  # bytes
+REGISTER = 64 if _WIDE else 32  # bytes
 ROWS = 4  # in a tile
 PROBES = 4 if _WIDE else 2  # in a tile for batches: as many as leave every sum in a register
 PADDING = 64  # probes are padded to a multiple of this many values, and rows are read that far
+SIGN_BITS = 4  # of a probe's value, against the sign plane
 _AHEAD = 4096  # bytes: how far beyond a tile its rows are prefetched
 _I8, _I16, _I32, _I64 = (ir.IntType(bits) for bits in (8, 16, 32, 64))
 
@@ -38,23 +39,41 @@ def _add_pairs(builder: ir.IRBuilder, first: ir.Value, second: ir.Value | None =
 
 
 def _products(builder: ir.IRBuilder, row: ir.Value, probe: ir.Value, _: ir.Value) -> ir.Value:
-    lanes = _REGISTER // 2
+    lanes = REGISTER // 2
     wide = ir.VectorType(_I32, lanes)
     values = builder.sext(_load(builder, row, _I8, lanes), wide), builder.sext(_load(builder, probe, _I16, lanes), wide)
     return _add_pairs(builder, builder.mul(*values))
 
 
+def _call(builder: ir.IRBuilder, name: str, result: ir.Type, *arguments: ir.Value) -> ir.Value:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    pointer = builder.inttoptr(address, _I8.as_pointer())
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
+
+
 def _differing_bits(builder: ir.IRBuilder, row: ir.Value, probe: ir.Value, mask: ir.Value) -> ir.Value:
-    lanes = _REGISTER // 8
-    row, probe, mask = (_load(builder, address, _I64, lanes) for address in (row, probe, mask))
-    signature = ir.FunctionType(row.type, [row.type])
-    count = cgutils.get_or_insert_function(builder.module, signature, f"llvm.ctpop.v{lanes}i64")
-    return builder.bitcast(builder.call(count, [builder.and_(builder.xor(row, probe), mask)]), ir.VectorType(_I32, 2 * lanes))
+    lanes = REGISTER // 4
+    row, probe, mask = (_load(builder, address, _I32, lanes) for address in (row, probe, mask))
+    return _call(builder, f"llvm.ctpop.v{lanes}i32", row.type, builder.and_(builder.xor(row, probe), mask))
+
+
+def _weighted_bits(builder: ir.IRBuilder, row: ir.Value, probe: ir.Value, mask: ir.Value) -> ir.Value:
+    """The sum over a probe's planes b, each a register long, of 2 ** b times the Hamming distance."""
+    total = None
+    for bit in reversed(range(SIGN_BITS)):
+        count = _differing_bits(builder, row, builder.add(probe, _I64(bit * REGISTER)), mask)
+        total = count if total is None else builder.add(builder.add(total, total), count)
+    return total
 
 
 def _tile(step: Callable[..., ir.Value], rows: int, probes: int) -> Any:
     """A function of addresses and strides in bytes, which stores the int32 sums of each probe with each row."""
-    row_step, probe_step = (_REGISTER // 2, _REGISTER) if step is _products else (_REGISTER, _REGISTER)
+    row_step = REGISTER // 2 if step is _products else REGISTER
+    probe_step = SIGN_BITS * REGISTER if step is _weighted_bits else REGISTER
 
     def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> None:
         row, width, probe, probe_stride, mask, out, out_stride = arguments
@@ -62,19 +81,15 @@ def _tile(step: Callable[..., ir.Value], rows: int, probes: int) -> Any:
         def moved(address: ir.Value, stride: ir.Value, count: int) -> ir.Value:
             return builder.add(address, builder.mul(stride, _I64(count)))
 
-        zero = ir.Constant(ir.VectorType(_I32, _REGISTER // 4), None)
+        zero = ir.Constant(ir.VectorType(_I32, REGISTER // 4), None)
         sums = [cgutils.alloca_once_value(builder, zero) for _ in range(rows * probes)]
-        prefetch = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(ir.VoidType(), [_I8.as_pointer(), _I32, _I32, _I32]), "llvm.prefetch.p0"
-        )
         steps = builder.udiv(builder.add(width, _I64(row_step - 1)), _I64(row_step))
         with cgutils.for_range(builder, steps) as loop:
             at_row, at_probe = moved(row, loop.index, row_step), moved(probe, loop.index, probe_step)
             if probes == 1 and rows > 1:  # memory is the limit, and four short streams defeat the processor's guess
                 ahead = moved(moved(builder.add(row, _I64(_AHEAD)), width, rows), loop.index, rows * row_step)
                 for line in range(0, rows * row_step, 64):
-                    pointer = builder.inttoptr(builder.add(ahead, _I64(line)), _I8.as_pointer())
-                    builder.call(prefetch, [pointer, _I32(0), _I32(3), _I32(1)])
+                    _prefetch(builder, builder.add(ahead, _I64(line)))
             for number, total in enumerate(sums):
                 term = step(
                     builder,
@@ -103,3 +118,34 @@ def _tile(step: Callable[..., ir.Value], rows: int, probes: int) -> Any:
 dot_one, dot_rows, dot_block = _tile(_products, 1, 1), _tile(_products, ROWS, 1), _tile(_products, ROWS, PROBES)
 hamming_one, hamming_rows = _tile(_differing_bits, 1, 1), _tile(_differing_bits, ROWS, 1)
 hamming_block = _tile(_differing_bits, ROWS, PROBES)
+signs_one, signs_rows = _tile(_weighted_bits, 1, 1), _tile(_weighted_bits, ROWS, 1)
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    return types.void(types.int64), lambda context, builder, signature, arguments: _prefetch(builder, arguments[0])
+
+
+@intrinsic
+def reaching(typing: Any, address: Any, floor: Any, count: Any) -> Any:
+    """Bit i says whether float32 number i at the address reaches the floor. It reads 64, and tells of `count`."""
+
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        address, floor, count = arguments
+        values = _load(builder, address, ir.FloatType(), 64)
+        first = builder.insert_element(values, floor, _I32(0))
+        floors = builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_I32, 64), None))
+        compared = builder.fcmp_ordered(">=", values, floors)
+        wanted = builder.sub(builder.shl(_I64(1), builder.and_(count, _I64(63))), _I64(1))
+        wanted = builder.select(builder.icmp_signed("<", count, _I64(64)), wanted, _I64(-1))
+        return builder.and_(builder.bitcast(compared, _I64), wanted)
+
+    return types.int64(types.int64, types.float32, types.int64), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, bits: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, signature: Any, arguments: list[ir.Value]) -> ir.Value:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate

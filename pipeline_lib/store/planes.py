@@ -1,8 +1,9 @@
 """A vector as 16-bit fixed point, in a high and a low byte plane: vector = scale * (256 * high + low)."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from resight.pipeline_lib.compiled import kernel
 
 _LARGEST_CODE = 127 * 256
 
@@ -21,7 +22,7 @@ def decode_planes(high: NDArray[np.int8], low: NDArray[np.int8], scale: NDArray[
     return (high.astype(np.float32) * 256 + low) * scale[:, None]
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel
 def _encode(vectors: NDArray, peaks: NDArray, high: NDArray, low: NDArray, scale: NDArray, residual: NDArray) -> None:
     for row in range(len(vectors)):
         peak = peaks[row]

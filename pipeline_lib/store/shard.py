@@ -1,24 +1,30 @@
 """Read a shard by offset, outside h5py and its global lock. No byte is handed on before its checksum is checked."""
 
 import json
+import math
 import os
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
 import xxhash
-from numba import njit, types
+from numba import types
 from numpy.typing import NDArray
 
+from resight.pipeline_lib.compiled import kernel
 from resight.pipeline_lib.errors import DamagedIndexError
-from resight.pipeline_lib.store.contents import Contents, spans, starts_of
+from resight.pipeline_lib.store.contents import Contents, starts_of
 from resight.pipeline_lib.store.disk import reading
 
 HEADER_BYTES = 4096
+_BLOCKS_AHEAD = 8  # that the disk fetches while one is screened
+_GATHER_BYTES = 1 << 22  # of one plane, read at a time for rescoring
+_WORTH_KEEPING = 0.05  # the share of a shard's images that takes as long to read one by one as all do at once
 _pread = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 
 
@@ -29,7 +35,9 @@ def as_bytes(array: NDArray) -> memoryview:
 def checksums(array: NDArray, starts: NDArray[np.integer]) -> NDArray[np.uint32]:
     """The low 32 bits of XXH3-64 of each run of bytes between two starts."""
     data, digest = as_bytes(array), xxhash.xxh3_64_intdigest
-    return np.array([digest(data[start:stop]) for start, stop in pairwise(starts.tolist())], np.uint64).astype(np.uint32)
+    return np.array([digest(data[start:stop]) for start, stop in pairwise(starts.tolist())], np.uint64).astype(
+        np.uint32
+    )
 
 
 class Allowance:
@@ -63,9 +71,8 @@ class Shard:
         self._allowance = allowance or Allowance(0)
         self._arrays: dict[str, NDArray] = {}
         self._lock = threading.Lock()
-        self._streamed: set[int] = set()  # the first blocks of the ranges that were scanned
-        self._high: NDArray | None = None  # room for the whole plane, of which these blocks are read:
-        self._loaded: set[int] = set()
+        self._searches = 0.0  # how many times over it has been scanned
+        self._gathered: Counter[str] = Counter()  # of each plane, the images that were read one by one
 
     @cached_property
     def _header(self) -> dict[str, list]:
@@ -80,18 +87,19 @@ class Shard:
 
     @property
     def width(self) -> int:
-        """Bytes in a row of one plane."""
+        """Bytes in a row of the high or the low plane."""
         return self._header["high"][2][1]
+
+    @cached_property
+    def images_at_once(self) -> int:
+        """How many images' rows to ask for at a time."""
+        return max(1, _GATHER_BYTES * self._header["id"][2][0] // (self._header["high"][2][0] * self.width))
 
     def array(self, name: str) -> NDArray:
         """A whole data set. Do not change it."""
         if (array := self._arrays.get(name)) is None:
-            offset, dtype, shape, checksum = self._header[name]
-            array = np.empty(shape, dtype)
-            self._read(np.array([offset]), np.array([0, array.nbytes]), array)
-            self._check(name, xxhash.xxh3_64_hexdigest(as_bytes(array)) == checksum)
-            if self._allowance.grant(array, array.nbytes):
-                self._arrays[name] = array
+            array = self._room_for(name)
+            self._load(name, array, keep=self._allowance.grant(array, array.nbytes))
         return array
 
     def contents(self) -> Contents:
@@ -106,48 +114,60 @@ class Shard:
             shard.array("details") if "details" in self else np.empty(0, np.uint8),
         )
 
-    def scan_blocks(self, first: int, stop: int) -> Iterator[tuple[int, int, NDArray]]:
-        """The high plane of a range of blocks, as (first image, stop image, rows), each valid until the next.
+    def scan_plane(
+        self, name: str, start: float, end: float, eligible: NDArray[np.bool_]
+    ) -> Iterator[tuple[int, int, NDArray[np.uint8]]]:
+        """A range of the "high" or "sign" plane, as (first image, stop image, rows), each valid until the next.
 
-        Kernels may read up to four rows and 64 bytes past the end of the rows. A range is kept in memory from its
-        second scan on, so that a single search does not pay for memory it will not use again.
+        Blocks are passed over if `eligible` rules out all their images. Kernels may read four rows and 64 bytes past
+        the end. A plane is kept from the second search on, so that a single one does not pay for memory.
         """
-        images, sums = self.array("block_start"), self.array("block_checksum")
-        rows = self.array("row_start")[images].astype(np.int64)
-        offset, _, (count, width), _ = self._header["high"]
+        images, starts = self.array("block_start"), self.array("row_start")
+        first, stop = (round(fraction * (len(images) - 1)) for fraction in (start, end))
+        kept = self._kept(name, wanted=self._searches > 0.999)
         with self._lock:
-            if self._high is None and first in self._streamed and self._allowance.grant(self, count * width):
-                self._high = self._room_for(count)
-            self._streamed.add(first)
-            kept = self._high
-        if kept is not None and self._loaded.issuperset(range(first, stop)):
-            yield images[first], images[stop], kept[rows[first] : rows[stop]]
+            self._searches += end - start
+        if kept is not None:
+            first, stop = int(images[first]), int(images[stop])
+            yield first, stop, kept[starts[first] : starts[stop]]
             return
-        buffer = self._room_for(np.diff(rows).max())
-        for block in range(first, stop):
-            high = buffer[: rows[block + 1] - rows[block]]
-            extent = np.array([0, high.nbytes])
-            self._read(offset + rows[block : block + 1] * width, extent, high)
-            self._check("high", checksums(high, extent)[0] == sums[block])
-            if kept is not None:
-                kept[rows[block] : rows[block + 1]] = high
-                self._loaded.add(block)
-            yield images[block], images[block + 1], high
+        offset, _, (_, width), _ = self._header[name]
+        places, sums = starts[images].astype(np.int64) * width, self.array(f"{name}_block_checksum")
+        blocks = [b for b in range(first, stop) if not len(eligible) or eligible[images[b] : images[b + 1]].any()]
+        buffer = self._room_for(name, np.diff(places).max() // width).view(np.uint8)
+        announced = iter(blocks)
+        with reading(self.file) as descriptor:
+            for number, block in enumerate(blocks):
+                for coming in islice(announced, 1 if number else _BLOCKS_AHEAD):
+                    _announce(descriptor, offset + int(places[coming]), int(places[coming + 1] - places[coming]))
+                extent = places[block : block + 2] - places[block]
+                rows = buffer[: extent[1] // width]
+                self._read(descriptor, offset + places[block : block + 1], extent, rows)
+                self._check(name, checksums(rows, extent)[0] == sums[block])
+                yield int(images[block]), int(images[block + 1]), rows
 
-    def plane_of(self, name: str, images: NDArray[np.integer]) -> NDArray:
-        """These images' rows of the "high" or "low" plane, one image after another."""
+    def rows_of(self, name: str, images: NDArray[np.int32]) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
+        """Rows of the "high" or "low" plane and where each image's start among them, or all rows and no starts.
+
+        An index that is searched again and again keeps a plane once reading it whole would have been quicker.
+        """
         starts = self.array("row_start")
-        if name == "high" and self._high is not None and len(self._loaded) == len(self.array("block_checksum")):
-            return self._high[spans(starts, images)]
-        data, _ = self._read_pieces(name, images, starts, self.width)
-        return data.view(self._header[name][1]).reshape(-1, self.width)
+        kept = self._kept(name, wanted=self._searches > 1.999 and self._gathered[name] > _WORTH_KEEPING * len(starts))
+        if kept is not None:
+            return kept, starts[:0]
+        distinct, which = np.unique(images, return_inverse=True)
+        self._gathered[name] += len(distinct)
+        data, places = self._read_pieces(name, distinct, starts, self.width)
+        return data.reshape(-1, self.width), (places[which] // self.width).astype(np.int32)
 
     def vectors_of(self, image: int) -> NDArray:
         """One image's stored vectors as float32, or its packed codes."""
-        chosen = np.array([image])
-        rows = {name: self.plane_of(name, chosen) for name in ("high", "low") if name in self}
+        starts, rows = self.array("row_start"), {}
+        for name in ("high", "low") if "low" in self else ("high",):
+            data, _ = self._read_pieces(name, np.array([image]), starts, self.width)
+            rows[name] = data.view(self._header[name][1]).reshape(-1, self.width)
         if "scale" in self:
-            rows["scale"] = self.array("scale")[spans(self.array("row_start"), chosen)]
+            rows["scale"] = self.array("scale")[starts[image] : starts[image + 1]]
         return Contents.of_vectors(0, rows).vectors()
 
     def details_of(self, images: NDArray[np.integer]) -> list[memoryview]:
@@ -155,10 +175,29 @@ class Shard:
         data, starts = self._read_pieces("details", images, self.array("details_start"), 1)
         return [data.data[start:stop] for start, stop in pairwise(starts.tolist())]
 
-    def _room_for(self, rows: int) -> NDArray:
-        room = np.empty((rows + 4) * self.width + 128, self._header["high"][1])
+    def _kept(self, name: str, wanted: bool) -> NDArray[np.uint8] | None:
+        """A plane as bytes if it is in memory. It is brought there now if that is wanted and allowed."""
+        if wanted and name not in self._arrays:
+            with self._lock:
+                if name not in self._arrays and self._allowance.grant(room := self._room_for(name), room.nbytes):
+                    self._load(name, room, keep=True)
+        return self._arrays[name].view(np.uint8) if name in self._arrays else None
+
+    def _room_for(self, name: str, rows: int | None = None) -> NDArray:
+        """Memory for a data set, or for some rows of it: aligned, and with room behind for kernels to read into."""
+        _, dtype, (count, *rest), _ = self._header[name]
+        rows, width = count if rows is None else rows, np.dtype(dtype).itemsize * math.prod(rest)
+        room = np.empty((rows + 4) * width + 128, np.uint8)
         aligned = -room.ctypes.data % 64
-        return room[aligned : aligned + rows * self.width].reshape(rows, self.width)
+        return room[aligned : aligned + rows * width].view(dtype).reshape(rows, *rest)
+
+    def _load(self, name: str, array: NDArray, keep: bool) -> None:
+        offset, _, _, checksum = self._header[name]
+        with reading(self.file) as descriptor:
+            self._read(descriptor, np.array([offset]), np.array([0, array.nbytes]), array)
+        self._check(name, xxhash.xxh3_64_hexdigest(as_bytes(array)) == checksum)
+        if keep:
+            self._arrays[name] = array
 
     def _read_pieces(
         self, name: str, images: NDArray[np.integer], starts: NDArray[np.integer], unit: int
@@ -166,21 +205,27 @@ class Shard:
         first = starts[images].astype(np.int64)
         places = starts_of((starts[images + 1] - first) * unit)
         data = np.empty(places[-1], np.uint8)
-        self._read(self._header[name][0] + first * unit, places, data)
+        with reading(self.file) as descriptor:
+            self._read(descriptor, self._header[name][0] + first * unit, places, data)
         self._check(name, np.array_equal(checksums(data, places), self.array(f"{name}_checksum")[images]))
         return data, places
 
-    def _read(self, offsets: NDArray[np.int64], places: NDArray[np.int64], into: NDArray) -> None:
-        with reading(self.file) as descriptor:
-            if not _gather(descriptor, offsets, places, into.ctypes.data):
-                raise DamagedIndexError(self.file, "is cut short or cannot be read")
+    def _read(self, descriptor: int, offsets: NDArray[np.int64], places: NDArray[np.int64], into: NDArray) -> None:
+        if not _gather(descriptor, offsets, places, into.ctypes.data):
+            raise DamagedIndexError(self.file, "is cut short or cannot be read")
 
     def _check(self, name: str, sound: bool) -> None:
         if not sound:
             raise DamagedIndexError(self.file, f"does not match its checksum in the data set `{name}`")
 
 
-@njit(nogil=True, cache=True)
+def _announce(descriptor: int, offset: int, size: int) -> None:
+    """Have the system read ahead, where it can be told to."""
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+
+
+@kernel
 def _gather(descriptor: int, offsets: NDArray[np.int64], places: NDArray[np.int64], address: int) -> bool:
     """Read from each offset into its place. Thousands of small reads from Python would fight over the GIL."""
     piece = 0

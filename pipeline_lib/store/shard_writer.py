@@ -16,6 +16,7 @@ from resight.pipeline_lib.store.contents import Contents
 from resight.pipeline_lib.store.disk import unique_name, write_file
 from resight.pipeline_lib.store.manifest import ShardFile
 from resight.pipeline_lib.store.shard import HEADER_BYTES, as_bytes, checksums
+from resight.pipeline_lib.store.signs import encode_signs
 
 BLOCK_BYTES = 1 << 21  # of the high plane: what a scan reads and checks at a time
 
@@ -49,8 +50,11 @@ def _data_sets(contents: Contents, receipt: bytes) -> dict[str, NDArray]:
         "row_start": starts.astype(np.int32),
         **contents.rows,
         "block_start": blocks,
-        "block_checksum": checksums(high, starts[blocks] * width),
     }
+    if not contents.binary:
+        arrays |= encode_signs(high, contents.rows["low"], contents.rows["scale"])
+    for plane in ("high",) if contents.binary else ("high", "sign"):
+        arrays[f"{plane}_block_checksum"] = checksums(arrays[plane], starts[blocks] * arrays[plane].shape[1])
     for plane in ("high",) if contents.binary else ("high", "low"):
         arrays[f"{plane}_checksum"] = checksums(contents.rows[plane], starts * width)
     if len(contents.details):

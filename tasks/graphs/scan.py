@@ -1,24 +1,29 @@
-"""The Dask graph of an exact search: screen every shard, cut, rescore, merge."""
+"""The Dask graph of a search: screen every shard, cut, rescore, merge."""
 
-from collections.abc import Callable
-from functools import partial
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from itertools import accumulate
 from typing import Any
 
-import dask.local
-import dask.threaded
 import numpy as np
 from dask.system import CPU_COUNT
+from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.search.kernels import CANDIDATE
+from resight.pipeline_lib.search.candidates import NO_LIMIT
 from resight.pipeline_lib.search.merge import Ranking, merge
 from resight.pipeline_lib.search.probes import Probes
-from resight.pipeline_lib.search.scan import Scan, cut, rescore, screen, share_out
+from resight.pipeline_lib.search.scan import Piece, Scan, cut, rescore, screen, share_out
 from resight.pipeline_lib.store.manifest import Manifest
 from resight.pipeline_lib.store.reader import Snapshot
+from resight.tasks.graphs.threads import compute
 
-_PART_WORK = 1 << 24  # bytes times probes: less than this is not worth a task of its own
-_FAN_IN = 16  # parts whose candidates are cut together, so that memory does not grow with the index
+# Work is counted in bytes of the high plane that one probe passes over.
+_LEAST_WORK = 1 << 22  # that is worth a thread of its own
+_MOST_WORK = 1 << 35  # of one task, so that Ctrl-C is never kept waiting
+_MOST_BYTES = 1 << 30  # of one task, for the same reason and so that a slow thread holds up little
+_RESCORING = 10  # how much more work a byte is to rescore than to screen
+_FAN_IN = 16  # tasks whose candidates are cut together, so that memory does not grow with the index
 _RESULTS_AT_ONCE = 1 << 20
 
 
@@ -35,37 +40,58 @@ def scan_index(
     min_score: float | None = None,
     eligible: NDArray[np.bool_] | None = None,
     workers: int | None = None,
+    fast: bool = False,
 ) -> list[Ranking]:
     """Each query's `k` best images that reach `min_score`: the same as brute force over the stored vectors.
 
-    `eligible` says by image id which ones count, in place of all those that a file still shows.
+    `eligible` says by image id which ones count, in place of all those that a file still shows. With `fast` the scores
+    are as exact, but a few images may be missed.
     """
-    workers = workers or CPU_COUNT
-    least = float(np.float32(-np.inf if min_score is None else np.clip(min_score, -2, 2)))
-    scan = Scan(snapshot.shards, probes, k, least, snapshot.eligible if eligible is None else eligible)
-    if not scan.shards:
-        return merge(scan, np.empty(0, CANDIDATE))
-    graph: dict[Any, Any] = {}
+    least = -np.inf if min_score is None else float(np.float32(min(max(min_score, -2), 2)))
+    eligible = snapshot.eligible if eligible is None else eligible
+    scan = Scan(snapshot.shards, probes, int(min(k or NO_LIMIT, NO_LIMIT)), least, eligible, fast)
+    workers, shards = workers or CPU_COUNT, snapshot.manifest.shards
+    graph: dict[str, Task] = {}
 
-    def add(step: Callable[..., Any], *inputs: Any, **settings: Any) -> tuple[str, int]:
-        key = (step.__name__, len(graph))
-        graph[key] = (partial(step, scan, **settings), *inputs)
-        return key
+    def add(step: Callable[..., Any], *inputs: Any, **settings: Any) -> TaskRef:
+        key = f"{step.__name__}-{len(graph)}"
+        graph[key] = Task(key, step, scan, *inputs, **settings)
+        return TaskRef(key)
 
-    work = [shard.vectors * probes.exact.shape[2] * len(probes.weights) for shard in snapshot.manifest.shards]
-    most = min(workers, -(-8 * workers // len(work)))
-    groups = []
-    for number, amount in enumerate(work):
-        parts = max(1, min(most, amount // _PART_WORK))
-        groups += [add(screen, number=number, part=part, parts=parts) for part in range(parts)]
+    sizes = [shard.vectors for shard in shards]
+    size = sum(sizes) * probes.exact.shape[2]
+    work = size * len(probes.weights)
+    parts = _parts(work, workers) * (1 + max(work // _MOST_WORK, size // _MOST_BYTES) // workers)
+    groups = [add(screen, pieces) for pieces in _divide(sizes, parts)]
     while len(groups) > _FAN_IN:
         groups = [add(cut, *groups[first : first + _FAN_IN]) for first in range(0, len(groups), _FAN_IN)]
-    # Rescoring a few images is over before a second thread has started.
-    parts = max(1, min(workers, probes.queries * (k or 1000) // 1000))
-    for leaders in (True, False) if k and not snapshot.manifest.binary else (False,):
+    stages = [len(graph)]
+
+    share = min(1, (k or 1000) * (10 if fast else 1) / max(1, sum(shard.images for shard in shards)))
+    parts = _parts(int(work * share * _RESCORING), workers)
+    if parts == 1:
+        return compute(graph, add(_finish, *groups).key, [*stages, 1], workers)
+    for leaders in (True, False):
         shares = add(share_out, *groups, leaders=leaders)
-        groups = [add(rescore, shares, part=part, parts=parts) for part in range(parts)]
-    result = add(merge, *groups)
-    if workers == 1 or sum(work) < 2 * _PART_WORK:
-        return dask.local.get_sync(graph, result)
-    return dask.threaded.get(graph, result, num_workers=workers)
+        groups = [add(rescore, shares, part, parts) for part in range(parts)]
+        stages += [1, parts]
+    return compute(graph, add(merge, *groups).key, [*stages, 1], workers)
+
+
+def _finish(scan: Scan, *groups: NDArray) -> list[Ranking]:
+    """The last steps in one task, where there is too little to rescore for several."""
+    leaders = rescore(scan, share_out(scan, *groups, leaders=True))
+    return merge(scan, rescore(scan, share_out(scan, leaders)))
+
+
+def _parts(work: int, workers: int) -> int:
+    return max(1, min(workers, work // _LEAST_WORK))
+
+
+def _divide(sizes: list[int], parts: int) -> Iterator[list[Piece]]:
+    """Cut shards of these sizes, laid end to end, into equal parts."""
+    starts = [0, *accumulate(sizes)]
+    for part in range(parts):
+        first, stop = starts[-1] * part // parts, starts[-1] * (part + 1) // parts
+        numbers = range(bisect_right(starts, first) - 1, bisect_right(starts, stop - 1)) if stop > first else ()
+        yield [(n, max(0, (first - starts[n]) / sizes[n]), min(1, (stop - starts[n]) / sizes[n])) for n in numbers]

@@ -16,16 +16,16 @@ MAX_RESULTS = 1 << 30  # queries times K: 12 GB of scores and ids
 
 
 def run_vector_queries(
-    reader: Reader, vectors: Any, k: int, workers: int | None
+    reader: Reader, vectors: Any, k: int, fast: bool, workers: int | None
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """Scores and ids, each (queries, k). Places beyond the last image hold minus infinity and -1."""
     require_count("K", "None" if k is None else k)
     require_count("The number of workers", workers)
-    return reader.read(partial(_search, vectors, int(k), workers))
+    return reader.read(partial(_search, vectors, int(k), bool(fast), workers))
 
 
 def _search(
-    vectors: Any, k: int, workers: int | None, snapshot: Snapshot
+    vectors: Any, k: int, fast: bool, workers: int | None, snapshot: Snapshot
 ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     intake = Intake(snapshot.index, snapshot.manifest)
     matrix = intake.matrix(vectors)
@@ -35,6 +35,6 @@ def _search(
     step = queries_at_once(snapshot.manifest, k)
     for first in range(0, len(matrix), step):
         probes = Probes.of_vectors(intake.as_stored(matrix[first : first + step], first))
-        for row, ranking in enumerate(scan_index(snapshot, probes, k, workers=workers), first):
+        for row, ranking in enumerate(scan_index(snapshot, probes, k, workers=workers, fast=fast), first):
             scores[row, : len(ranking)], ids[row, : len(ranking)] = ranking.scores, ranking.ids
     return scores, ids

@@ -53,13 +53,15 @@ class Index:
 
         return run_queries(self._reader, list(examples), settings)
 
-    def search_vectors(self, queries: ArrayLike, k: int = DEFAULT_K) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    def search_vectors(
+        self, queries: ArrayLike, k: int = DEFAULT_K, fast: bool = False
+    ) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """The exact `k` nearest by cosine to each row of (n, dim), as scores and ids, each (n, k) and best first.
 
         As in FAISS, places beyond the last vector hold the id -1. In an index of images, an image scores as its
-        nearest vector, and `paths` tells which files an id stands for.
+        nearest vector, and `paths` tells which files an id stands for. `fast` screens on the sign plane, and may miss a few.
         """
-        return run_vector_queries(self._reader, queries, k, self._workers)
+        return run_vector_queries(self._reader, queries, k, fast, self._workers)
 
     def paths(self, ids: Iterable[int]) -> list[list[str]]:
         """For each id, the files that show that image."""

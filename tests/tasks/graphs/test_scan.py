@@ -37,7 +37,8 @@ dims = st.one_of(st.integers(1, 130), st.sampled_from([384, 1001, 3000, 4097]))
 def small_blocks_and_parts(monkeypatch):
     """So that small indexes, too, are cut into blocks and scanned by several threads."""
     monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 2048)
-    monkeypatch.setattr(scan, "_PART_WORK", 512)
+    monkeypatch.setattr(scan, "_LEAST_WORK", 4096)
+    monkeypatch.setattr(scan, "_MOST_BYTES", 1 << 15)
 
 
 def unit(vectors):
