@@ -1,4 +1,4 @@
-"""Exact scores from both planes. The sums are in integers, so their order cannot matter and equal rows score equally."""
+"""Exact scores from both planes. The sums are in integers, so that equal rows score equally."""
 
 import numpy as np
 from numpy.typing import NDArray

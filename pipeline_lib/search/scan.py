@@ -26,6 +26,7 @@ class Scan:
     least: float
     eligible: NDArray[np.bool_] | None  # by image id; None admits all
     fast: bool  # whether to screen on the sign plane, which may miss a few
+    vast: bool  # whether the plane is too large for the system's cache, and would only push all else out of it
 
 
 def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
@@ -42,7 +43,7 @@ def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
             u, v = shard.array("scale"), shard.array("residual")
         starts = shard.array("row_start")
         eligible = _ALL if scan.eligible is None else scan.eligible[shard.array("id")]
-        for first, stop, rows in shard.scan_plane(plane, start, end, eligible):
+        for first, stop, rows in shard.scan_plane(plane, start, end, eligible, scan.vast):
             block = rows, starts[first : stop + 1], u, v, eligible[first:stop], (number, first)
             found, count = screen_rows(*block, sieve, (scan.k, scan.least), tallies, found, count)
     return found[: keep_reaching(found[:count], floors_of(tallies, scan.least), found)]

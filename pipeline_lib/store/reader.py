@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
 from resight.pipeline_lib.errors import DamagedIndexError
+from resight.pipeline_lib.memory import total_memory
 from resight.pipeline_lib.settings import read_settings
 from resight.pipeline_lib.store.manifest import MANIFEST, Manifest, parse_manifest, read_manifest_bytes, require_index
 from resight.pipeline_lib.store.shard import Allowance, Shard
@@ -74,7 +74,7 @@ class Reader:
         require_index(index)
         self.index = index
         gigabytes = read_settings().cache_gb
-        self._allowance = Allowance(_memory() // 3 if gigabytes is None else int(gigabytes * 1e9))
+        self._allowance = Allowance(total_memory() // 3 if gigabytes is None else int(gigabytes * 1e9))
         self._latest: tuple[bytes, Snapshot] | None = None
         self.snapshot()
 
@@ -98,10 +98,3 @@ class Reader:
             except DamagedIndexError:
                 if self.snapshot().manifest == snapshot.manifest:
                     raise
-
-
-def _memory() -> int:
-    """The machine's memory, or the container's if that is less."""
-    total, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.is_file() else ""
-    return min(total, int(text)) if text.isdigit() else total

@@ -115,12 +115,13 @@ class Shard:
         )
 
     def scan_plane(
-        self, name: str, start: float, end: float, eligible: NDArray[np.bool_]
+        self, name: str, start: float, end: float, eligible: NDArray[np.bool_], forget: bool
     ) -> Iterator[tuple[int, int, NDArray[np.uint8]]]:
         """A range of the "high" or "sign" plane, as (first image, stop image, rows), each valid until the next.
 
         Blocks are passed over if `eligible` rules out all their images. Kernels may read four rows and 64 bytes past
-        the end. A plane is kept from the second search on, so that a single one does not pay for memory.
+        the end. A plane is kept from the second search on, so that a single one does not pay for memory. With
+        `forget`, the system's cache does not keep what is read either.
         """
         images, starts = self.array("block_start"), self.array("row_start")
         first, stop = (round(fraction * (len(images) - 1)) for fraction in (start, end))
@@ -139,11 +140,13 @@ class Shard:
         with reading(self.file) as descriptor:
             for number, block in enumerate(blocks):
                 for coming in islice(announced, 1 if number else _BLOCKS_AHEAD):
-                    _announce(descriptor, offset + int(places[coming]), int(places[coming + 1] - places[coming]))
+                    _advise(descriptor, offset + places[coming], offset + places[coming + 1], "WILLNEED")
                 extent = places[block : block + 2] - places[block]
                 rows = buffer[: extent[1] // width]
                 self._read(descriptor, offset + places[block : block + 1], extent, rows)
                 self._check(name, checksums(rows, extent)[0] == sums[block])
+                if forget:
+                    _advise(descriptor, offset + places[max(first, block - 1)], offset + places[block + 1], "DONTNEED")
                 yield int(images[block]), int(images[block + 1]), rows
 
     def rows_of(self, name: str, images: NDArray[np.int32]) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
@@ -219,10 +222,9 @@ class Shard:
             raise DamagedIndexError(self.file, f"does not match its checksum in the data set `{name}`")
 
 
-def _announce(descriptor: int, offset: int, size: int) -> None:
-    """Have the system read ahead, where it can be told to."""
-    if hasattr(os, "posix_fadvise"):
-        os.posix_fadvise(descriptor, offset, size, os.POSIX_FADV_WILLNEED)
+def _advise(descriptor: int, start: int, stop: int, advice: str) -> None:
+    if hasattr(os, "posix_fadvise"):  # macOS has none
+        os.posix_fadvise(descriptor, start, stop - start, getattr(os, f"POSIX_FADV_{advice}"))
 
 
 @kernel

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from resight.api.maintenance import status as status
     from resight.api.maintenance import verify as verify
     from resight.api.papers import bench_papers as bench_papers
+    from resight.api.scale import bench_scale as bench_scale
     from resight.pipeline_lib.errors import UserError as UserError
     from resight.pipeline_lib.ingest.request import IngestReport as IngestReport
     from resight.pipeline_lib.records import Hit as Hit
@@ -41,6 +42,7 @@ _HOMES = {
     "compress": "api.compression",
     "finetune": "api.finetuning",
     "bench_papers": "api.papers",
+    "bench_scale": "api.scale",
     "UserError": "pipeline_lib.errors",
     "IngestReport": "pipeline_lib.ingest.request",
     "Hit": "pipeline_lib.records",

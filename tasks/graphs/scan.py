@@ -10,6 +10,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
+from resight.pipeline_lib.memory import total_memory
 from resight.pipeline_lib.search.candidates import NO_LIMIT
 from resight.pipeline_lib.search.merge import Ranking, merge
 from resight.pipeline_lib.search.probes import Probes
@@ -49,8 +50,11 @@ def scan_index(
     """
     least = -np.inf if min_score is None else float(np.float32(min(max(min_score, -2), 2)))
     eligible = snapshot.eligible if eligible is None else eligible
-    scan = Scan(snapshot.shards, probes, int(min(k or NO_LIMIT, NO_LIMIT)), least, eligible, fast)
     workers, shards = workers or CPU_COUNT, snapshot.manifest.shards
+    sizes = [shard.vectors for shard in shards]
+    size = sum(sizes) * probes.exact.shape[2]
+    vast = size // (8 if fast else 1) > total_memory() // 2
+    scan = Scan(snapshot.shards, probes, int(min(k or NO_LIMIT, NO_LIMIT)), least, eligible, fast, vast)
     graph: dict[str, Task] = {}
 
     def add(step: Callable[..., Any], *inputs: Any, **settings: Any) -> TaskRef:
@@ -58,8 +62,6 @@ def scan_index(
         graph[key] = Task(key, step, scan, *inputs, **settings)
         return TaskRef(key)
 
-    sizes = [shard.vectors for shard in shards]
-    size = sum(sizes) * probes.exact.shape[2]
     work = size * len(probes.weights)
     parts = _parts(work, workers) * (1 + max(work // _MOST_WORK, size // _MOST_BYTES) // workers)
     groups = [add(screen, pieces) for pieces in _divide(sizes, parts)]

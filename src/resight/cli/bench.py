@@ -9,6 +9,7 @@ import typer
 import resight
 from resight.cli.evaluate import LayoutOption
 from resight.cli.options import DeviceOption, JsonOption, ProposerOption, WorkersOption
+from resight.cli.scale import scale
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.report.text import printable
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from resight.pipeline_lib.experiments.output import Finding
 
 app = typer.Typer(help="Run the papers' experiments.", rich_markup_mode=None)
+app.command()(scale)
 
 _EXPERIMENTS = (
     "descriptors, k, threshold, stride, proposals, proposers, readings, pooling, pooled-proposals, compression, "
