@@ -64,6 +64,7 @@ class Ledger:
         assert self._writer
         if self.committed is None:
             self.committed = self._writer.commit(None, replace(self.manifest, shards=(), files={}))
+            self._writer.sweep(self.committed)  # an earlier first run may have left a draft
         manifest = self.catalogue.write(self.index, self.manifest, self._written)
         if manifest != self.committed:
             manifest = self._writer.commit(self.committed, manifest)
