@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 from prefect.utilities.annotations import quote
 
+from resight.flows.any_path import any_path_flow
 from resight.flows.ingest import run_planned
 from resight.pipeline_lib.evaluate.evaluation import Evaluation
 from resight.pipeline_lib.evaluate.indexed import index_folder, pending_ingest
@@ -14,7 +15,7 @@ from resight.pipeline_lib.report.progress import shown_progress
 from resight.tasks.evaluate import score_file, score_searches, write_results
 
 
-@flow(name="evaluate", persist_result=False)
+@any_path_flow("evaluate")
 def evaluate_flow(request: EvaluateRequest) -> Evaluation:
     """Score a recipe, or a file of rankings, by a data set's own protocol."""
     dataset = read_checked(request)  # quoted below, or Prefect would walk through every query's answers

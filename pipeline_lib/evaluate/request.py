@@ -1,5 +1,6 @@
 """What an evaluation is asked to do, checked before any image is described."""
 
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,8 @@ class EvaluateRequest:
         for k in self.cuts:
             require_count("K", k)
         search = self.search
+        if search.min_score is not None and math.isinf(search.min_score):
+            raise UserError(f"--min-score {search.min_score} is no threshold; leave it out, since mAP ignores it.")
         asked = {"index": self.index, "recipe": self.recipe, "proposer": self.proposer, "alone": self.alone}
         asked |= {"expand": search.expand, "rerank": getattr(search, "rerank", None) is not None}
         if self.rankings is not None and (flags := [flag for flag, value in asked.items() if value]):

@@ -1,5 +1,8 @@
 import json
+import os
+import pickle
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -117,6 +120,21 @@ def test_a_cropped_query_is_found_and_the_hits_box_is_judged(tmp_path):
     assert (means["mAP"], means["IoU"], means["IoU>=0.5"]) == (1, 0.75, 1)
 
 
+def test_a_revisited_set_gets_three_columns_and_its_query_is_not_a_distractor(cli, tmp_path):
+    for noise, (name, seed) in enumerate({"query": 0, "easy": 0, "junk": 0, "wrong": 0, "hard": 1}.items()):
+        write_view(tmp_path / f"pictures/{name}.png", seed, noise * (name == "wrong"))
+    Image.open("pictures/easy.png").save("pictures/easy.png", compress_level=0)  # the same pixels in other bytes
+    Image.open("pictures/junk.png").save("pictures/junk.png", compress_level=1)
+    (tmp_path / "set").mkdir()
+    (tmp_path / "set/jpg").symlink_to(tmp_path / "pictures")
+    answers = {"bbx": [0, 0, 64, 48], "easy": [0], "junk": [1], "hard": [3]}
+    ground = {"imlist": ["easy", "junk", "wrong", "hard"], "qimlist": ["query"], "gnd": [answers]}
+    (tmp_path / "set/gnd_roxford5k.pkl").write_bytes(pickle.dumps(ground))
+    lines = [line.split() for line in cli("evaluate", "set", "--recipe", "swatch", "--workers", 1).out.splitlines()]
+    assert lines[0][-2:] == ["4", "images"]
+    assert (lines[1], lines[3]) == (["easy", "medium", "hard"], ["mAP", "100.00", "79.17", "25.00"])
+
+
 def test_oxford_scores_the_same_from_its_native_lists_as_from_truth_json(datasets):
     ours = resight.evaluate(datasets / "oxford", "index", "swatch")
     native = resight.evaluate(datasets / "oxford", "index", layout="oxford")
@@ -131,6 +149,15 @@ def test_an_image_that_cannot_be_decoded_is_named_and_there_is_no_score(cli, thi
     assert (outcome.status, outcome.out) == (2, "")
     assert "class1/2.png" in outcome.err
     assert not (tmp_path / "evaluation").exists()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names are always UTF-8")
+def test_names_that_are_not_utf8_are_scored_or_named(cli, things, tmp_path):
+    folder = shutil.copytree(things, tmp_path / os.fsdecode(b"caf\xe9"))
+    assert cli("evaluate", folder, "--recipe", "swatch", "--index", "index").out.startswith("swatch on caf\\xe9")
+    (folder / os.fsdecode(b"class0/\xff.png")).write_text("not an image")
+    outcome = cli("evaluate", folder, "--index", "index")
+    assert (outcome.status, "class0/\\xff.png" in outcome.err) == (2, True)
 
 
 def test_mistakes_are_refused_in_a_sentence(cli, things, index, tmp_path):

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable
 
-from resight.api.paths import PathLike
+from resight.api.paths import PathLike, path_texts
 from resight.pipeline_lib.errors import UserError
 
 
@@ -14,5 +14,4 @@ def absolute_path(path: PathLike) -> str:
 
 
 def absolute_paths(paths: PathLike | Iterable[PathLike]) -> tuple[str, ...]:
-    several = isinstance(paths, Iterable) and not isinstance(paths, str)
-    return tuple(dict.fromkeys(map(absolute_path, paths if several else [paths])))  # type: ignore[arg-type, list-item]
+    return tuple(dict.fromkeys(map(absolute_path, path_texts(paths))))

@@ -1,0 +1,39 @@
+"""Flows that take any path. A file's name need not be UTF-8, but what a Prefect server records must be."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+from prefect import Flow
+
+from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.report.text import printable
+
+Request = TypeVar("Request")
+Result = TypeVar("Result")
+
+
+class _AnyPathFlow(Flow[..., Result]):
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """The record is only for show: the run gets the parameters as they were given."""
+        text = json.dumps(super().serialize_parameters(parameters), ensure_ascii=False)
+        return json.loads(text.encode(errors="replace"))
+
+
+def any_path_flow(name: str) -> Callable[[Callable[[Request], Result]], Flow[..., Result]]:
+    """As `prefect.flow`, for a function of one request."""
+
+    def decorate(function: Callable[[Request], Result]) -> Flow[..., Result]:
+        @wraps(function)
+        def run(request: Request) -> Result:
+            try:
+                return function(request)
+            except UserError as error:
+                if (shown := printable(str(error))) != str(error):
+                    raise UserError(shown) from error
+                raise
+
+        return _AnyPathFlow(run, name=name, persist_result=False)
+
+    return decorate
