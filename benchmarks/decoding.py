@@ -24,9 +24,8 @@ from PIL import Image, ImageOps
 
 from resight.pipeline_lib.corpus.decode import decode, load_picture
 from resight.pipeline_lib.corpus.formats import MAX_DECODE_MEMORY
-from resight.pipeline_lib.describe.recipes import RECIPES
 
-PIXELS = RECIPES["default"].pixels
+PIXELS = 576 * 576
 PHOTO_FILES: dict[str, dict[str, Any]] = {
     "JPEG": {"format": "JPEG", "quality": 92},
     "progressive JPEG": {"format": "JPEG", "quality": 92, "progressive": True},

@@ -1,4 +1,4 @@
-"""JPEG XL, by imagecodecs, which turns the image upright itself and tells nothing of the header."""
+"""JPEG XL, by imagecodecs, which turns the image upright itself but passes on nothing of the header."""
 
 import ctypes
 from contextlib import suppress

@@ -13,6 +13,7 @@ from resight.pipeline_lib.corpus.decoding.raster import Raster, check_size, imag
 from resight.pipeline_lib.corpus.formats import MAX_DECODE_MEMORY
 from resight.pipeline_lib.errors import UndecodableError
 
+_MAX_SAMPLE_BYTES = MAX_DECODE_MEMORY // 2
 _MODES = {
     PHOTOMETRIC.MINISWHITE: "L",
     PHOTOMETRIC.MINISBLACK: "L",
@@ -51,8 +52,10 @@ def _may_be_camera_raw(page: TiffPage, data: bytes) -> bool:
 def _check(page: TiffPage, file_bytes: int) -> None:
     check_size(page.imagewidth, page.imagelength)
     claimed = max(page.size, math.prod(page.chunks)) * math.ceil(np.max(page.bitspersample) / 8)
-    if claimed > MAX_DECODE_MEMORY // 2:
-        raise UndecodableError(f"{claimed / 2**30:.0f} GiB of samples is over the limit of {MAX_DECODE_MEMORY >> 31}")
+    if claimed > _MAX_SAMPLE_BYTES:
+        raise UndecodableError(
+            f"{claimed / 2**30:.1f} GiB of samples is over the limit of {_MAX_SAMPLE_BYTES >> 30} GiB"
+        )
     if page.is_final:
         end = page.dataoffsets[0] + page.nbytes
     else:
