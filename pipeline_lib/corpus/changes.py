@@ -28,6 +28,7 @@ from resight.pipeline_lib.store.catalogue import (
 
 _HASHED = pa.schema([("sha256", SHA256), ("failure", pa.string()), ("retry", pa.bool_())])
 _READERS = 4
+_AT_ONCE = 1 << 17  # paths
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,8 @@ def plan_changes(
 ) -> Changes:
     """Sort files into new, moved, unchanged and vanished. Decodes nothing, and reads only files that may be known."""
     found, files = listing.files, catalogue.files
-    rows = pc.index_in(found["path"], files["path"])
+    rows = _rows_of(found["path"], files["path"])
+    pa.default_memory_pool().release_unused()
     before = files.drop_columns("path").take(rows)
     kept_out = among(found["path"], catalogue.removals["path"])
     failed_before = mask(before["failure"].is_valid())
@@ -98,6 +100,14 @@ def plan_changes(
         unchanged=int(same.sum()) - len(lasting_failures) + int(touched.sum()) + left_out,
         kept_out=left_out,
     )
+
+
+def _rows_of(paths: pa.ChunkedArray, catalogued: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Where each path is in the catalogue, or null. A hash table of all of a large one would double its memory."""
+    rows, step = pa.chunked_array([pa.nulls(len(paths), pa.int64())]), max(_AT_ONCE, -(-len(catalogued) // 4))
+    for first in range(0, len(catalogued), step):
+        rows = pc.coalesce(rows, pc.add(pc.index_in(paths, catalogued.slice(first, step)), first))
+    return rows
 
 
 def _hash_suspects(fresh: pa.Table, catalogue: Catalogue, progress: Progress) -> pa.Table:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from resight.pipeline_lib.corpus.excludes import excluder
@@ -17,7 +18,7 @@ from resight.pipeline_lib.store.catalogue import STAT
 
 # What file servers and Windows keep beside the photos: thumbnails, snapshots and rubbish.
 _SKIPPED = {"@eaDir", "#recycle", "#snapshot", "@Recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
-_CHUNK = 1 << 15  # files held as Python objects at a time
+_CHUNK = 1 << 13  # files held as Python objects at a time
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,8 @@ def extension(name: str) -> str:
 class _Walk:
     def __init__(self, excludes: Sequence[str], index: Path) -> None:
         self.is_excluded = excluder(excludes) if excludes else None
-        self.rows: list[tuple[bytes, int, int, int]] = []
+        self.paths: list[str] = []
+        self.figures: list[int] = []  # each path's size and two times
         self.tables = [STAT.empty_table()]
         self.unreadable: dict[str, str] = {}
         self.dangling: list[str] = []
@@ -84,19 +86,23 @@ class _Walk:
                 self.add(path, name, status)
 
     def add(self, path: str, name: str, status: os.stat_result) -> None:
-        if (kind := extension(name)) in EXTENSIONS and stat.S_ISREG(status.st_mode):
-            self.rows.append((os.fsencode(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-            if len(self.rows) == _CHUNK:
+        if name[name.rfind(".") :].lower() in EXTENSIONS and stat.S_ISREG(status.st_mode):
+            self.paths.append(path)
+            self.figures += status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            if len(self.paths) == _CHUNK:
                 self.flush()
         else:
-            self.passed_over[kind] += 1
+            self.passed_over[extension(name)] += 1
 
     def flush(self) -> None:
-        if self.rows:
-            paths, sizes, *times = zip(*self.rows, strict=True)
-            times = [each if max(map(abs, each)) < 2**63 else tuple(map(wrapped, each)) for each in times]
-            self.tables.append(pa.table([paths, sizes, *times], schema=STAT))
-            self.rows.clear()
+        if self.paths:
+            try:
+                figures = np.array(self.figures, np.int64)
+            except OverflowError:
+                figures = np.array(list(map(wrapped, self.figures)))
+            paths = os.fsencode("\0".join(self.paths)).split(b"\0")
+            self.tables.append(pa.table([paths, *figures.reshape(-1, 3).T], schema=STAT))
+            self.paths, self.figures = [], []
 
 
 def list_images(folders: Iterable[str], files: Iterable[str], excludes: Sequence[str], index: Path) -> Listing:

@@ -41,6 +41,7 @@ class Ingestion:
         self._recipe = set_up(ledger, request)
         self._commit_seconds, self._committed_at = read_settings().commit_seconds, time.monotonic()
         self._plan()
+        pa.default_memory_pool().release_unused()  # the listing's, before a network needs it
         self._first_id = ledger.manifest.next_id
         self._contents = self._changes.todo["content"].to_numpy()
         self.images = int(self._contents[-1]) + 1 if len(self._contents) else 0  # to describe

@@ -105,6 +105,13 @@ def failures_of(files: pa.Table) -> list[Failure]:
     return [Failure(os.fsdecode(row["path"]), row["failure"]) for row in failed.to_pylist()]
 
 
+def _by_image(files: pa.Table) -> pa.Table:
+    """Sorted, without copying the rows that are in place already, which after adding images is nearly all."""
+    order = pc.sort_indices(files["image"]).to_numpy().astype(np.int64)
+    first = int(np.argmax(np.append(order != np.arange(len(order)), True)))
+    return pa.concat_tables([files[:first], files[first:].take(order[first:] - first)])
+
+
 def open_table(index: Path, stored: StoredFile) -> pq.ParquetFile:
     return pq.ParquetFile(pa.BufferReader(read_file(index, stored)))
 
@@ -117,13 +124,13 @@ class Catalogue:
 
     @classmethod
     def read(cls, index: Path, manifest: Manifest | None) -> "Catalogue":
-        stored = manifest.files if manifest else {}
-        return cls(
-            *(
-                open_table(index, stored[role]).read(use_threads=False) if role in stored else schema.empty_table()
-                for role, schema in _SCHEMAS.items()
-            )
-        )
+        stored, tables = manifest.files if manifest else {}, {}
+        for role, schema in _SCHEMAS.items():
+            tables[role] = schema.empty_table()
+            if role in stored:
+                tables[role] = open_table(index, stored[role]).read(use_threads=False)
+                pa.default_memory_pool().release_unused()
+        return cls(**tables)
 
     @property
     def indexed(self) -> pa.ChunkedArray:
@@ -142,10 +149,12 @@ class Catalogue:
                 stored.pop(role, None)
                 continue
             if role == "files":  # a search then finds its hits' paths in few row groups
-                table = table.sort_by("image")
+                table = _by_image(table)
             sink = pa.BufferOutputStream()
             pq.write_table(table, sink, row_group_size=16_384, use_dictionary=False, compression="zstd")
             stored[role] = write_file(index, f"catalogue/{unique_name(role, 'parquet')}", [sink.getvalue()])
+            del table, sink
+            pa.default_memory_pool().release_unused()
         return replace(manifest, files=stored)
 
     def changed(self, files: pa.Table, vanished: pa.ChunkedArray, images: pa.Table) -> "Catalogue":

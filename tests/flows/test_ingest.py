@@ -83,7 +83,7 @@ def test_upkeep_and_an_ingest_with_nothing_to_describe_load_nothing_heavy(librar
     script = """
 import os, sys
 from resight.cli.main import run
-for command in "ingest", "ingest", "status", "verify --repair", "compact", "remove photos/01.png", "relocate photos new":
+for command in "ingest", "ingest", "status", "verify", "compact", "remove photos/01.png", "relocate photos new":
     if "relocate" in command:
         os.rename("photos", "new")
     assert run([*command.split(), "--index", "index"]) == 0

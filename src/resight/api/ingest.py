@@ -3,8 +3,6 @@
 import os
 from collections.abc import Iterable
 
-from dask.system import CPU_COUNT
-
 from resight.api.paths import PathLike, index_path, path_texts
 from resight.pipeline_lib.ingest.request import BATCH_SIZE, IngestReport, IngestRequest
 from resight.pipeline_lib.ingest.run import open_ingestion
@@ -50,6 +48,8 @@ def ingest(
     )
     with shown_progress(progress) as shown, open_ingestion(request, shown, dry_run=dry_run) as ingestion:
         if dry_run:
+            from dask.system import CPU_COUNT
+
             return ingestion.report(ingestion.estimate(CPU_COUNT))
         if not ingestion.images:
             ingestion.pack()
