@@ -47,7 +47,7 @@ class TransformerTrainee(Trainee):
     """The classifier sees the class token and the mean patch token, since the recipes describe with both."""
 
     def __init__(self, recipe: TokenRecipe) -> None:
-        from resight.pipeline_lib.describe.transformer import load_transformer  # timm takes seconds to import
+        from resight.pipeline_lib.describe.timm_transformer import load_transformer  # timm takes seconds to import
 
         super().__init__()
         self.source = find_weights(recipe.network, recipe.weights)

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from resight.pipeline_lib.compiled import kernel
 from resight.pipeline_lib.records import Query
-from resight.pipeline_lib.search.tiles import PADDING, REGISTER, SIGN_BITS
+from resight.pipeline_lib.search.tiles import PADDING, SIGN_BITS
 from resight.pipeline_lib.store.signs import pack_signs, rotate_rest, rotation_flips, sign_width
+from resight.pipeline_lib.vector_code import REGISTER
 
 EXACT_SCALE = 2.0**30
 HIGH, CODES, SIGNS = range(3)  # what a sieve is laid against: the high plane, binary codes or the sign plane
