@@ -24,7 +24,7 @@ _f = np.float32
 
 @rough_kernel
 def linear(weights: NDArray, bias: NDArray, gain: NDArray, shift: NDArray, after: NDArray) -> Factor:
-    """The factor for `after * (weights @ (gain * x + shift) + bias)`, which takes in a norm before and a scale after."""
+    """The factor for `after * (weights @ (gain * x + shift) + bias)`: it takes in a norm and a scale."""
     columns, depth = weights.shape
     right, folded = room_for_factor(depth, columns), np.empty(weights.shape, np.float32)
     for column in range(columns):
