@@ -19,7 +19,7 @@ from resight.pipeline_lib.scale.plan import K, Point, ScaleReport, ScaleRequest
 from resight.pipeline_lib.scale.vectors import planted_ids, query_vector, random_vectors
 from resight.pipeline_lib.search.merge import Ranking, best_first
 from resight.pipeline_lib.search.probes import Probes
-from resight.pipeline_lib.store.disk import write_file, writing
+from resight.pipeline_lib.store.disk import write_file
 from resight.pipeline_lib.store.importing import import_vectors
 from resight.pipeline_lib.store.manifest import MAX_SHARD_BYTES, Manifest, find_manifest, read_manifest
 from resight.pipeline_lib.store.reader import Snapshot
@@ -157,16 +157,13 @@ def open_scale_run(request: ScaleRequest, progress: Progress) -> Iterator[ScaleR
     """Start or resume a run. Its vectors stay on the disk only if it is stopped."""
     out = Path(request.out)
     folder = out / f"unfinished-{request.count}x{request.dim}-{request.shard_size}"
-    with writing(out):
-        out.mkdir(parents=True, exist_ok=True)
-    with Writer(out / "lock", "resight bench scale"):
+    with Writer(out / "lock", "resight bench scale"):  # which makes `out`, and takes it away again if it stays empty
         folder.mkdir(exist_ok=True)
         try:
             run = ScaleRun(request, folder, progress)
-        except UserError:
+            yield run
+        finally:
             if not os.listdir(folder):
                 folder.rmdir()
-            raise
-        yield run
         if run.done == request.count:
             shutil.rmtree(folder)
