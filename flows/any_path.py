@@ -2,13 +2,11 @@
 
 import json
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, TypeVar
 
 from prefect import Flow
 
-from resight.pipeline_lib.errors import UserError
-from resight.pipeline_lib.report.text import printable
+from resight.tasks.any_path import with_printable_errors
 
 Request = TypeVar("Request")
 Result = TypeVar("Result")
@@ -23,17 +21,4 @@ class _AnyPathFlow(Flow[..., Result]):
 
 def any_path_flow(name: str) -> Callable[[Callable[[Request], Result]], Flow[..., Result]]:
     """As `prefect.flow`, for a function of one request."""
-
-    def decorate(function: Callable[[Request], Result]) -> Flow[..., Result]:
-        @wraps(function)
-        def run(request: Request) -> Result:
-            try:
-                return function(request)
-            except UserError as error:
-                if (shown := printable(str(error))) != str(error):
-                    raise UserError(shown) from error
-                raise
-
-        return _AnyPathFlow(run, name=name, persist_result=False)
-
-    return decorate
+    return lambda function: _AnyPathFlow(with_printable_errors(function), name=name, persist_result=False)

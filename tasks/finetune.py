@@ -1,18 +1,16 @@
 """The finetune flow's tasks."""
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from resight.pipeline_lib.fit import tuning
 from resight.pipeline_lib.fit.tuning import FinetuneReport, Material, TuningPlan
 from resight.pipeline_lib.records import Progress
+from resight.tasks.any_path import any_path_task
 
 
-@task(name="gather-classes", cache_policy=NO_CACHE, persist_result=False)
+@any_path_task("gather-classes")
 def gather(plan: TuningPlan) -> Material:
     return tuning.gather(plan)
 
 
-@task(name="train", cache_policy=NO_CACHE, persist_result=False)
+@any_path_task("train")
 def train(plan: TuningPlan, material: Material, progress: Progress) -> FinetuneReport:
     return tuning.train(plan, material, progress)
