@@ -1,6 +1,7 @@
 """Run any timm vision transformer with torch, on a CPU or on GPUs."""
 
 import copy
+import threading
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -13,10 +14,12 @@ from numpy.typing import NDArray
 
 from resight.pipeline_lib.describe.batcher import Batcher
 from resight.pipeline_lib.describe.devices import choose_devices, choose_precision
+from resight.pipeline_lib.describe.taps import tapped_blocks
 from resight.pipeline_lib.errors import UserError
 
 _BATCH = 32
 _STREAMS = 2  # on each GPU: one batch is copied while another is computed
+_TAPPED = threading.local()  # what the hooks have seen of this thread's batch
 
 
 class TimmTransformer:
@@ -25,9 +28,16 @@ class TimmTransformer:
     def __init__(self, name: str, weights: Path, device: str) -> None:
         devices = choose_devices(device)
         model = load_transformer(name, weights).eval().requires_grad_(False)
-        self.patch: int = model.patch_embed.patch_size[0]
-        self.prefix: int = model.num_prefix_tokens
-        self.dim: int = model.embed_dim
+        try:
+            self.patch: int = model.patch_embed.patch_size[0]
+            self.prefix: int = model.num_prefix_tokens
+            self.dim: int = model.embed_dim
+            for number in tapped_blocks(len(model.blocks)):
+                model.blocks[number].norm1.register_forward_hook(lambda _, __, tokens: _TAPPED.tokens.append(tokens))
+        except AttributeError:
+            raise UserError(
+                f"{name} is not a plain vision transformer; name one such as timm/vit_base_patch14_dinov2.lvd142m."
+            ) from None
         copies = [copy.deepcopy(model).to(each, choose_precision(each)) for each in devices]
         if devices[0].type == "cuda":
             runners = [
@@ -39,7 +49,7 @@ class TimmTransformer:
         self._batcher = None if devices[0].type == "cpu" else Batcher(runners, _BATCH, torch.OutOfMemoryError)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """The prefix tokens and then the patch tokens, of an image whose sides are whole patches."""
+        """(prefix + patches, 3, dim): the tokens at both taps and at the end, of an image of whole patches."""
         return self._batcher(pixels) if self._batcher else self._runner([pixels])[0]
 
 
@@ -53,7 +63,9 @@ def _run(model: Any, stream: torch.cuda.Stream | None, images: list[NDArray[np.u
             stack.enter_context(torch.autocast("cuda", torch.float16))
         mean, deviation = (255 * torch.tensor(model.pretrained_cfg[key], device=like.device) for key in ("mean", "std"))
         values = (batch.to(like.device, non_blocking=stream is not None) - mean) / deviation
-        return list(model.forward_features(values.to(like.dtype).permute(0, 3, 1, 2)).float().cpu().numpy())
+        _TAPPED.tokens = []
+        last = model.forward_features(values.to(like.dtype).permute(0, 3, 1, 2))
+        return list(torch.stack([tokens.float() for tokens in (*_TAPPED.tokens, last)], dim=2).cpu().numpy())
 
 
 def load_transformer(name: str, weights: Path) -> Any:

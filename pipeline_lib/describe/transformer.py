@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 class Tokens:
     whole: NDArray[np.float32]  # (dim,), the class token
     patches: NDArray[np.float32]  # (rows, columns, dim)
+    middle: NDArray[np.float32]  # (rows, columns, 2, dim), the patch tokens at `tapped_blocks`
 
 
 def choose_grid(height: float, width: float, tokens: int) -> tuple[int, int]:
@@ -43,5 +44,6 @@ class Transformer:
         rows, columns = choose_grid(*pixels.shape[:2], tokens)
         resized = Image.fromarray(pixels).resize((columns * self.patch, rows * self.patch), Image.Resampling.BICUBIC)
         output = self._network(np.asarray(resized))
-        patches = output[self._network.prefix :]
-        return Tokens(output[0] if self._network.prefix else patches.mean(axis=0), patches.reshape(rows, columns, -1))
+        grid = output[self._network.prefix :].reshape(rows, columns, 3, -1)
+        whole = output[0, -1] if self._network.prefix else grid[:, :, -1].mean(axis=(0, 1))
+        return Tokens(whole, np.ascontiguousarray(grid[:, :, -1]), grid[:, :, :2])

@@ -19,6 +19,7 @@ from resight.pipeline_lib.describe.integer.layers import (
     project,
 )
 from resight.pipeline_lib.describe.integer.products import Factor
+from resight.pipeline_lib.describe.taps import tapped_blocks
 
 _NAME = re.compile(r"(?:timm/)?vit_(small|base|large)_patch14_dinov2(?:\.lvd142m)?")
 _SIZES = {"small": (384, 12), "base": (768, 12), "large": (1024, 24)}  # values a token, and blocks
@@ -65,14 +66,18 @@ class Dinov2:
                 )
                 for block in (f"blocks.{number}" for number in range(depth))
             ]
-            self._gain, self._shift = read("norm.weight", dim), read("norm.bias", dim)
+            self._taps = tapped_blocks(depth)
+            norms = [*(f"blocks.{number}.norm1" for number in self._taps), "norm"]
+            self._gains, self._shifts = (
+                np.stack([read(f"{n}.{part}", dim) for n in norms]) for part in ("weight", "bias")
+            )
             positions = read("pos_embed", 1 + _GRID**2, dim)
             self._first, self._grid = positions[0] + read("cls_token", dim), positions[1:].reshape(_GRID, _GRID, dim)
         self.dim = dim
         self._positions = lru_cache(maxsize=32)(self._resample_positions)
 
     def __call__(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-        """The class token and then the patch tokens, of an image whose sides are whole patches."""
+        """(1 + patches, 3, dim): the tokens at both taps and at the end, of an image of whole patches."""
         patch, (rows, columns) = self.patch, (side // self.patch for side in pixels.shape[:2])
         count = 1 + rows * columns
         patches, tokens = padded_rows(count, 3 * patch**2), padded_rows(count, self.dim)
@@ -83,11 +88,18 @@ class Dinov2:
         project(patches, self._embedding, tokens)
         tokens[0] = self._first
         tokens[1:count] += self._positions(rows, columns)
-        for mix, out, up, down in self._blocks:
+        taps = np.empty((count, *self._gains.shape), np.float32)
+        for number, (mix, out, up, down) in enumerate(self._blocks):
+            if number in self._taps:
+                taps[:, self._taps.index(number)] = tokens[:count]
             attend(tokens, count, mix, out)
             feed_forward(tokens, up, down)
-        tokens = tokens[:count] - tokens[:count].mean(axis=1, keepdims=True)
-        return tokens / np.sqrt(np.square(tokens).mean(axis=1, keepdims=True) + EPSILON) * self._gain + self._shift
+        taps[:, -1] = tokens[:count]
+        taps -= taps.mean(axis=2, keepdims=True)
+        taps /= np.sqrt(np.einsum("ntd,ntd->nt", taps, taps) / self.dim + EPSILON)[..., None]
+        taps *= self._gains
+        taps += self._shifts
+        return taps
 
     def _resample_positions(self, rows: int, columns: int) -> NDArray[np.float32]:
         """As timm does it: bicubic with antialiasing, which is Pillow's filter."""

@@ -39,13 +39,13 @@ def photo(rows, columns):
 
 
 def distances(ours, theirs):
-    return np.linalg.norm(ours - theirs, axis=1) / np.linalg.norm(theirs, axis=1)
+    return np.linalg.norm(ours - theirs, axis=-1) / np.linalg.norm(theirs, axis=-1)
 
 
 @pytest.mark.parametrize("pixels", [photo(21, 28), photo(2, 2), photo(3, 41), photo(7, 9), 0 * photo(8, 8)])
 def test_integer_network_gives_timms_tokens(integer, reference, pixels):
     apart = distances(integer(pixels), reference(pixels))
-    assert np.median(apart) < 0.005
+    assert np.median(apart, axis=0).max() < 0.005
     assert apart.max() < 0.1  # the few tokens that the network turns into registers are on a knife's edge
 
 
