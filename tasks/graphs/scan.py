@@ -10,6 +10,7 @@ from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
 from numpy.typing import NDArray
 
+from resight.pipeline_lib.describe.devices import choose_devices
 from resight.pipeline_lib.memory import total_memory
 from resight.pipeline_lib.search.candidates import NO_LIMIT
 from resight.pipeline_lib.search.merge import Ranking, merge
@@ -42,11 +43,12 @@ def scan_index(
     eligible: NDArray[np.bool_] | None = None,
     workers: int | None = None,
     fast: bool = False,
+    device: str = "auto",
 ) -> list[Ranking]:
     """Each query's `k` best images that reach `min_score`: the same as brute force over the stored vectors.
 
     `eligible` says by image id which ones count, in place of all those that a file still shows. With `fast` the scores
-    are as exact, but a few images may be missed.
+    are as exact, but a few images may be missed. A CUDA `device` screens the high plane; else the CPU does.
     """
     least = -np.inf if min_score is None else float(np.float32(min(max(min_score, -2), 2)))
     eligible = snapshot.eligible if eligible is None else eligible
@@ -64,7 +66,12 @@ def scan_index(
 
     work = size * len(probes.weights)
     parts = _parts(work, workers) * (1 + max(work // _MOST_WORK, size // _MOST_BYTES) // workers)
-    groups = [add(screen, pieces) for pieces in _divide(sizes, parts)]
+    if (gpus := _gpus(device)) and not fast and not snapshot.manifest.binary:
+        from resight.pipeline_lib.search.torch_screening import screen_on
+
+        groups = [add(screen_on, pieces, gpu) for pieces, gpu in zip(_divide(sizes, len(gpus)), gpus, strict=True)]
+    else:
+        groups = [add(screen, pieces) for pieces in _divide(sizes, parts)]
     while len(groups) > _FAN_IN:
         groups = [add(cut, *groups[first : first + _FAN_IN]) for first in range(0, len(groups), _FAN_IN)]
     stages = [len(graph)]
@@ -84,6 +91,11 @@ def _finish(scan: Scan, *groups: NDArray) -> list[Ranking]:
     """The last steps in one task, where there is too little to rescore for several."""
     leaders = rescore(scan, share_out(scan, *groups, leaders=True))
     return merge(scan, rescore(scan, share_out(scan, leaders)))
+
+
+def _gpus(device: str) -> list[Any]:
+    """Only when asked for by name: a single search is over before a shard has been copied to one."""
+    return [] if device in ("auto", "cpu") else [each for each in choose_devices(device) if each.type == "cuda"]
 
 
 def _parts(work: int, workers: int) -> int:

@@ -11,7 +11,7 @@ from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box, Hit
 from resight.pipeline_lib.search.request import DEFAULT_K, Answer, Example, SearchSettings
 from resight.pipeline_lib.store.reader import Reader
-from resight.tasks.graphs.vectors import run_vector_queries
+from resight.tasks.graphs.vectors import search_vectors
 
 if TYPE_CHECKING:
     from resight.pipeline_lib.corpus.decode import ImageLike
@@ -59,9 +59,9 @@ class Index:
         """The exact `k` nearest by cosine to each row of (n, dim), as scores and ids, each (n, k) and best first.
 
         As in FAISS, places beyond the last vector hold the id -1. In an index of images, an image scores as its
-        nearest vector, and `paths` tells which files an id stands for. `fast` screens on the sign plane, and may miss a few.
+        nearest vector, and `paths` tells which files an id stands for. `fast` may miss a few.
         """
-        return run_vector_queries(self._reader, queries, k, fast, self._workers)
+        return self._reader.read(lambda now: search_vectors(now, queries, k, fast, self._device, self._workers))
 
     def paths(self, ids: Iterable[int]) -> list[list[str]]:
         """For each id, the files that show that image."""

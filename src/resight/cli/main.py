@@ -1,5 +1,6 @@
 """The `resight` command. Each subcommand is a module that imports nothing heavy until it runs."""
 
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -77,4 +78,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(run(sys.argv[1:]))
+    # Importing makes a million objects that all stay, and looking through them takes a fifth of a short command.
+    gc.set_threshold(200_000)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

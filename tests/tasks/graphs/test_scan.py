@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import resight
 from resight.pipeline_lib.records import Description, Query
+from resight.pipeline_lib.search import torch_screening
 from resight.pipeline_lib.search.probes import Probes
 from resight.pipeline_lib.store import shard_writer
 from resight.pipeline_lib.store.contents import Contents, fill_shards
@@ -21,6 +23,7 @@ from resight.pipeline_lib.store.writer import Writer
 from resight.tasks.graphs import scan
 from resight.tasks.graphs.scan import scan_index
 
+GPU = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 KINDS = {
     "gaussian": lambda rng, shape: rng.standard_normal(shape),
     "crowded": lambda rng, shape: rng.standard_normal(shape[1]) + 1e-3 * rng.standard_normal(shape),
@@ -121,6 +124,36 @@ def test_the_longest_non_negative_vectors_do_not_overflow(tmp_path):
     assert resight.open(tmp_path).search_vectors(np.tile(vectors[4], (17, 1)), 2)[1].tolist() == [[4, 3]] * 17
 
 
+def plain(ranking):
+    return ranking.ids.tolist(), ranking.scores.tolist(), ranking.rows.tolist()
+
+
+@given(seeds, kinds, dims, st.integers(1, 120))
+def test_torch_screens_plain_vectors_to_the_same_result(seed, kind, dim, k):
+    made = KINDS[kind](np.random.default_rng(seed), (205, dim))
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        resight.import_vectors(made[:200], folder, shard_size=90)
+        index = resight.open(folder)
+        expected = index.search_vectors(made[200:], k)
+        patch.setattr(scan, "_gpus", lambda name: [GPU])
+        for _ in range(2):  # as the shards go to the device, and once they are there
+            assert all(map(np.array_equal, index.search_vectors(made[200:], k), expected))
+
+
+@given(seeds, kinds, dims, st.integers(0, 2), st.integers(1, 60))
+def test_fast_returns_k_images_with_their_exact_scores(seed, kind, dim, heads, k):
+    rng = np.random.default_rng(seed)
+    pool = unit(KINDS[kind](rng, (300, dim))).astype(np.float32)
+    images = [rng.choice(pool, heads + rng.integers(1, 5)) for _ in range(50)]
+    probes = Probes.of_queries([Query(images[7][None, : heads + 1], np.full(heads + 1, 1 / (heads + 1)))])
+    with tempfile.TemporaryDirectory() as folder:
+        snapshot = write_images(Path(folder), images, shard_size=100)
+        (exact,), (fast,) = scan_index(snapshot, probes, None), scan_index(snapshot, probes, k, fast=True)
+    assert len(fast) == min(k, 50)
+    assert fast.scores.tolist() == exact.scores[np.isin(exact.ids, fast.ids)].tolist()
+    assert fast.scores[0] == pytest.approx(1, abs=1e-3) or dim < 32
+
+
 def similarity(rows, probe):
     if rows.dtype == np.uint8:
         return 1 - np.unpackbits(rows ^ probe, axis=1).mean(axis=1)
@@ -142,8 +175,13 @@ def test_images_score_by_heads_and_best_region_of_the_best_probe(seed, kind, dim
         snapshot = write_images(Path(folder), images, shard_size=100)
         stored = stored_vectors(snapshot)
         rankings = scan_index(snapshot, Probes.of_queries(queries), k, eligible=eligible, workers=3)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(scan, "_gpus", lambda name: [GPU, GPU])
+            patch.setattr(torch_screening, "_SUMS_AT_ONCE", 5000)
+            screened_by_torch = scan_index(snapshot, Probes.of_queries(queries), k, eligible=eligible)
         least = float(np.median(rankings[0].scores)) if eligible.any() else 0
         (above,) = scan_index(snapshot, Probes.of_queries(queries[:1]), k, least, eligible)
+    assert list(map(plain, screened_by_torch)) == list(map(plain, rankings))
     assert above.ids.tolist() == rankings[0].ids[rankings[0].scores >= np.float32(least)].tolist()
 
     def score(rows, probe):
