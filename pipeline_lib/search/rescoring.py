@@ -11,10 +11,11 @@ _AHEAD = 6  # candidates, whose rows are fetched while this one is scored
 
 
 @kernel
-def _cosine(high: NDArray, low: NDArray, exact: NDArray) -> float:
+def _cosine(high: NDArray, in_high: int, low: NDArray, in_low: int, exact: NDArray, probe: int, slot: int) -> float:
     total = 0
-    for column in range(len(high)):
-        total += np.int64(np.int32(256 * np.int8(high[column]) + np.int8(low[column]))) * exact[column]
+    for column in range(high.shape[1]):
+        code = np.int32(256 * np.int8(high[in_high, column]) + np.int8(low[in_low, column]))
+        total += np.int64(code) * exact[probe, slot, column]
     return total / EXACT_SCALE
 
 
@@ -46,9 +47,15 @@ def rescore_rows(
     starts, ids, keys, scale = shard
     heads, width = weights.shape[1] - 1, high.shape[1]
     for number in range(len(candidates)):
+        if number + 2 * _AHEAD < len(candidates):
+            image = candidates[number + 2 * _AHEAD].image
+            tiles.prefetch(np.int64(starts.ctypes.data) + 4 * image)
+            tiles.prefetch(np.int64(ids.ctypes.data) + 8 * image)
+            tiles.prefetch(np.int64(keys.ctypes.data) + 8 * image)
         if number + _AHEAD < len(candidates) and not len(high_rows) + len(low_rows):
-            coming = starts[candidates[number + _AHEAD].image] * width
-            for line in range(coming, coming + min(width, 512), 64):
+            coming = starts[candidates[number + _AHEAD].image]
+            tiles.prefetch(np.int64(scale.ctypes.data) + 4 * coming)
+            for line in range(coming * width, coming * width + min(width, 512), 64):
                 tiles.prefetch(np.int64(high.ctypes.data) + line)
                 tiles.prefetch(np.int64(low.ctypes.data) + line)
         candidate, best = candidates[number], -np.inf
@@ -59,7 +66,7 @@ def rescore_rows(
             for row in range(stop - first):
                 slot = min(row, heads)
                 if len(scale):
-                    score = _cosine(high[in_high + row], low[in_low + row], exact[probe, slot]) * scale[first + row]
+                    score = _cosine(high, in_high + row, low, in_low + row, exact, probe, slot) * scale[first + row]
                 else:
                     score = _agreement(high[in_high + row], exact[probe, slot])
                 score = whole + weights[probe, slot] * score

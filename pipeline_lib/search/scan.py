@@ -28,12 +28,17 @@ class Scan:
     fast: bool  # whether to screen on the sign plane, which may miss a few
     vast: bool  # whether the plane is too large for the system's cache, and would only push all else out of it
 
+    @property
+    def depth(self) -> int:
+        """The rank whose lower bound sets the floor. The very best estimates of a sign plane are mostly luck."""
+        return max(self.k, 50) if self.fast else self.k
+
 
 def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
     """The candidates in some pieces of shards, from one plane alone."""
     queries = scan.probes.queries
     tallies = np.zeros((queries, TALLY), np.int32)
-    found, count = np.empty(min(4096 + 4 * scan.k * queries, 1 << 19), CANDIDATE), 0
+    found, count = np.empty(min(4096 + 4 * scan.depth * queries, 1 << 19), CANDIDATE), 0
     for number, start, end in pieces:
         shard, plane, sieve, u, v = scan.shards[number], "high", scan.probes.sieve, _NO_NUMBERS, _NO_NUMBERS
         if scan.fast and "sign" in shard:
@@ -45,7 +50,7 @@ def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
         eligible = _ALL if scan.eligible is None else scan.eligible[shard.array("id")]
         for first, stop, rows in shard.scan_plane(plane, start, end, eligible, scan.vast):
             block = rows, starts[first : stop + 1], u, v, eligible[first:stop], (number, first)
-            found, count = screen_rows(*block, sieve, (scan.k, scan.least), tallies, found, count)
+            found, count = screen_rows(*block, sieve, (scan.depth, scan.least), tallies, found, count)
     return found[: keep_reaching(found[:count], floors_of(tallies, scan.least), found)]
 
 
@@ -55,7 +60,7 @@ def share_out(scan: Scan, *groups: NDArray, leaders: bool = False) -> tuple[NDAr
     Returns those to rescore next, in the order of the shards, and the others. Rescoring the K `leaders` first lifts the
     floor to a real score, which spares about three quarters of the rest.
     """
-    return split(join(groups), scan.probes.queries, scan.k, scan.least, leaders)
+    return split(join(groups), scan.probes.queries, scan.depth, scan.least, leaders)
 
 
 def cut(scan: Scan, *groups: NDArray) -> NDArray:
