@@ -1,24 +1,32 @@
 """The ingest flow: plan, fan out over batches, commit, pack."""
 
 from collections import deque
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import replace
 
 from dask.system import CPU_COUNT
-from prefect import flow, get_run_logger
+from prefect import Flow, get_run_logger
 from prefect.futures import PrefectFuture
 from prefect.task_runners import ThreadPoolTaskRunner
 from prefect.utilities.annotations import quote
 
+from resight.flows.any_path import any_path_flow
 from resight.pipeline_lib.ingest.batch import BatchResult
 from resight.pipeline_lib.ingest.request import IngestReport, IngestRequest
 from resight.pipeline_lib.ingest.run import Ingestion, open_ingestion
-from resight.pipeline_lib.report.text import printable
 from resight.tasks.ingest import commit_and_pack, describe_batch
 
 _IN_FLIGHT = 2  # batches: while one is written, the next keeps the workers busy
+_SOURCES_SHOWN = 100  # a server refuses a run whose parameters are large
 
 
-@flow(name="ingest", task_runner=ThreadPoolTaskRunner(max_workers=_IN_FLIGHT), persist_result=False)  # type: ignore
+def _flow(work: Callable[[IngestRequest], IngestReport]) -> Flow[..., IngestReport]:
+    flow = any_path_flow("ingest")(work)
+    flow.task_runner = ThreadPoolTaskRunner(max_workers=_IN_FLIGHT)  # type: ignore[assignment]
+    return flow
+
+
+@_flow
 def ingest_flow(request: IngestRequest) -> IngestReport:
     """Bring an index up to date with its sources."""
     with open_ingestion(request, lambda *_: None) as ingestion:
@@ -27,13 +35,8 @@ def ingest_flow(request: IngestRequest) -> IngestReport:
 
 def run_planned(ingestion: Ingestion) -> IngestReport:
     """The same flow for a plan that is made already, so that the sources are not listed twice."""
-
-    @flow(name=ingest_flow.name, task_runner=ingest_flow.task_runner.duplicate(), persist_result=False)
-    def planned(request: dict[str, str]) -> IngestReport:
-        return _carry_out(ingestion)
-
-    # These are only for show, and the server takes neither a long list of files nor a name that is not UTF-8.
-    return planned({name: printable(str(value)[:2000]) for name, value in asdict(ingestion.request).items()})
+    shown = replace(ingestion.request, sources=ingestion.request.sources[:_SOURCES_SHOWN])
+    return _flow(lambda request: _carry_out(ingestion))(shown)
 
 
 def _carry_out(ingestion: Ingestion) -> IngestReport:

@@ -37,7 +37,7 @@ def wrapped(nanoseconds: int) -> int:
 
 
 def content_hash(stream: BinaryIO) -> bytes:
-    return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type]
+    return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[arg-type, call-overload]
 
 
 @contextmanager

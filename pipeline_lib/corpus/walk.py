@@ -1,5 +1,6 @@
 """List the image files in some folders."""
 
+import errno
 import heapq
 import os
 import stat
@@ -18,6 +19,7 @@ from resight.pipeline_lib.store.catalogue import STAT
 
 # What file servers and Windows keep beside the photos: thumbnails, snapshots and rubbish.
 _SKIPPED = {"@eaDir", "#recycle", "#snapshot", "@Recycle", "$RECYCLE.BIN", "System Volume Information", "lost+found"}
+_NOTHING_THERE = errno.ENOENT, errno.ENOTDIR, errno.ELOOP
 _CHUNK = 1 << 13  # files held as Python objects at a time
 
 
@@ -75,10 +77,10 @@ class _Walk:
             try:
                 status = entry.stat()
             except OSError as error:
-                if entry.is_symlink():
-                    self.dangling.append(path)
-                elif not isinstance(error, FileNotFoundError):
+                if error.errno not in _NOTHING_THERE:
                     self.unreadable[path] = error.strerror or str(error)
+                elif entry.is_symlink():
+                    self.dangling.append(path)
                 continue
             if stat.S_ISDIR(status.st_mode):
                 heapq.heappush(self.waiting, (links + entry.is_symlink(), path))

@@ -78,8 +78,6 @@ class Ingestion:
         ledger.catalogue, ledger.manifest = catalogue, replace(manifest, sources=scope.sources)
         if changes.moved:
             _forget_emptied_sources(ledger, changes.vanished, scope.places)
-        pruned = request.prune and at_or_beneath(ledger.catalogue.images["last_path"], scope.places)
-        ledger.catalogue = ledger.catalogue.expired(pruned)
 
     def load(self) -> None:
         """Load the recipe's networks. A new index takes their fingerprint, and any other must have it."""
@@ -132,9 +130,11 @@ class Ingestion:
         self._committed_at = time.monotonic()
 
     def pack(self) -> None:
-        """Commit, and pack the shards if there is enough to gain."""
+        """Commit, forget the images whose time is up, and pack the shards if there is enough to gain."""
         ledger = self._ledger
         self.commit()
+        pruned = self.request.prune and at_or_beneath(ledger.catalogue.images["last_path"], self._scope.places)
+        ledger.catalogue = ledger.catalogue.expired(pruned)
         ledger.tidy(thorough=self.request.prune and not self._files_left)
         if not self._files_left:  # only now, so that the same command can follow an interrupted run
             sources = tuple(source for source in ledger.manifest.sources if source not in self._scope.forgotten)

@@ -13,6 +13,7 @@ from typing import Any
 import xxhash
 
 from resight.pipeline_lib.errors import DamagedIndexError, UserError
+from resight.pipeline_lib.report.text import printable
 
 # Only files named like this are ever deleted, so whatever else a user leaves in an index is safe.
 _OURS = re.compile(r"[a-z]+-[0-9a-f]{32}\.(h5|parquet|npz|tmp)")
@@ -47,8 +48,8 @@ def writing(index: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UserError(
-            f"Cannot write to the index {index} ({error.strerror}); nothing that it held is lost, so put that right "
-            "and run the command again."
+            f"Cannot write to the index {printable(str(index))} ({error.strerror}); nothing that it held is lost, so "
+            "put that right and run the command again."
         ) from error
 
 

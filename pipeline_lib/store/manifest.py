@@ -102,7 +102,8 @@ def parse_manifest(data: bytes, file: Path) -> Manifest:
     del fields["format"]
     fields["shards"] = [ShardFile(**shard) for shard in fields["shards"]]
     fields["files"] = {role: StoredFile(**stored) for role, stored in fields["files"].items()}
-    return Manifest(**{name: tuple(value) if isinstance(value, list) else value for name, value in fields.items()})
+    fields.update({name: tuple(value) for name, value in fields.items() if isinstance(value, list)})
+    return Manifest(**fields)
 
 
 def read_manifest_bytes(file: Path) -> bytes:

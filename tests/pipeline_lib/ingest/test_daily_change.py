@@ -47,6 +47,12 @@ def test_an_edit_that_keeps_size_and_date_is_seen(library):
     assert counts(library.ingest()) == {"added": 1, "described": 1}
 
 
+def test_a_date_beyond_what_nanoseconds_can_count_is_no_obstacle(library):
+    os.utime(library.fill(2)[0], (0, 10**10))
+    assert counts(library.ingest()) == {"added": 2, "described": 2}
+    assert counts(library.ingest()) == {"unchanged": 2}
+
+
 def test_a_file_that_is_ruined_leaves_the_results_and_is_tried_again_once_mended(library):
     file, _ = library.fill(2)
     library.ingest()
@@ -149,6 +155,13 @@ def test_prune_drops_what_is_away_for_good(library, how, left):
     status = library.status()
     assert (len(library.hits()), status.hidden, status.vectors) == (left, 0, 5 * left)
     assert len(status.sources) == (how != "missing")
+
+
+def test_prune_drops_the_old_version_of_an_edited_file(library):
+    for _ in range(2):
+        library.write("a.png")
+        library.ingest(prune=True)
+    assert library.status().vectors == 5
 
 
 def test_a_first_run_on_nothing_is_refused_and_leaves_no_index(library):

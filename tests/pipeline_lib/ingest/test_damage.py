@@ -142,3 +142,15 @@ def test_a_newer_format_is_not_taken_for_damage(built, cli):
 def test_a_copy_of_an_index_is_an_index(built):
     built.index = shutil.copytree(built.index, built.root / "backup")
     assert resight.verify(built.index).sound and counts(built.refresh()) == {"unchanged": 13}
+
+
+def test_a_compressed_index_is_kept_up_and_loses_its_projection_only_by_force(built, prefect, cli):
+    assert cli("compress", "--index", built.index, "--out", built.root / "small", "--itq", 16).status == 0
+    built.index = built.root / "small"
+    built.write("new.png")
+    assert (built.refresh().described, len(built.hits()), built.status().binary) == (1, 13, True)
+    file_of(built, "projection").write_text("damaged")
+    assert "projection" in resight.verify(built.index, repair=True).beyond_repair[0]
+    assert resight.verify(built.index, repair=True, force=True).to_restore == 13
+    built.refresh()
+    assert built.hits() == [hit for hit in built.fresh_hits() if not hit.path.endswith("/00.png")]

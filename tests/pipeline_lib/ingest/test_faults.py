@@ -176,6 +176,7 @@ def test_a_disk_that_fills_at_any_write_gives_a_clear_error_and_the_next_run_fin
 
 def test_a_full_disk_ends_the_flow_with_one_sentence(library, prefect, cli, monkeypatch):
     library.fill(9)
+    library.index = library.root / os.fsdecode(b"index\xff")
     real = os.replace
 
     def full(source, target):
@@ -186,7 +187,7 @@ def test_a_full_disk_ends_the_flow_with_one_sentence(library, prefect, cli, monk
     arguments = "ingest", library.photos, "--index", library.index, "--recipe", "swatch", "--batch-size", 2
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", full)
-        assert cli(*arguments).refused("No space left", library.index)
+        assert cli(*arguments).refused("No space left", "index\\xff")
     assert cli(*arguments, "--json").json["added"] == 9
 
 
