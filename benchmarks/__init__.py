@@ -1,0 +1,1 @@
+"""Each interface, timed beside its peer. `python -m benchmarks --help` says how to run them."""
