@@ -1,4 +1,4 @@
-"""`resight bench scale` at its full size, with long and with short vectors. A finished run in --work is not repeated."""
+"""`resight bench scale` at full size, with long and with short vectors. A finished run in --work is not repeated."""
 
 import json
 import shutil

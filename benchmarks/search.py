@@ -28,7 +28,7 @@ def run(inputs: Inputs) -> Iterator[Table]:
             resight.ingest(photos, folder / recipe, recipe)
         for path in (folder / "quick", folder / "default", inputs.real_index.index):
             status, index = resight.status(path), resight.open(path)
-            label, flat = f"{status.images:,} images, `{status.recipe}`", faiss.IndexFlatIP(384)
+            label, flat = f"{status.images:,} images, `{status.recipe['name']}`", faiss.IndexFlatIP(384)
             flat.add(random_unit_vectors(status.images, 384, 0))
 
             def photo(call: int) -> Path:

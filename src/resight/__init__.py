@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from resight.pipeline_lib.errors import UserError as UserError
     from resight.pipeline_lib.ingest.request import IngestReport as IngestReport
     from resight.pipeline_lib.records import Hit as Hit
+    from resight.pipeline_lib.records import Hits as Hits
+    from resight.pipeline_lib.search.request import Example as Example
+    from resight.pipeline_lib.search.request import SearchSettings as SearchSettings
     from resight.server.connection import prefect_server as prefect_server
 
 # Each name is imported when it is first used, so that `import resight` costs nothing.
@@ -46,6 +49,9 @@ _HOMES = {
     "UserError": "pipeline_lib.errors",
     "IngestReport": "pipeline_lib.ingest.request",
     "Hit": "pipeline_lib.records",
+    "Hits": "pipeline_lib.records",
+    "Example": "pipeline_lib.search.request",
+    "SearchSettings": "pipeline_lib.search.request",
     "prefect_server": "server.connection",
 }
 __all__ = [name for name in _HOMES if name != "open"]  # `from resight import *` must not hide the built-in
