@@ -10,7 +10,7 @@ from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box, Hit
 from resight.pipeline_lib.report.hits import hit_rows
 from resight.pipeline_lib.report.text import printable
-from resight.pipeline_lib.search.request import Example, SearchSettings
+from resight.pipeline_lib.search.request import Depth, Example, SearchSettings
 from resight.tasks.query import search
 
 ARTIFACT_ROWS = 1000
@@ -25,9 +25,12 @@ def query_flow(
     min_score: float | None = None,
     expand: bool = False,
     device: str = "auto",
+    rerank: Depth | None = None,
+    fast: bool = False,
 ) -> list[Hit]:
     """Find the images that show an object."""
-    (answer,) = search(index, [Example(image, box)], SearchSettings(k, min_score, expand, device=device))
+    settings = SearchSettings(k, min_score, expand, device=device, rerank=rerank, fast=fast)
+    (answer,) = search(index, [Example(image, box)], settings)
     if answer.error:
         raise UserError(answer.error)
     rows = [{**row, "path": printable(row["path"])} for row in islice(hit_rows(0, answer.hits), ARTIFACT_ROWS)]

@@ -1,6 +1,6 @@
 """The records that flow between the steps."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 Box = tuple[float, float, float, float]  # x1, y1, x2, y2 in pixels of the full-size image as displayed
 Progress = Callable[[str, int, int], None]  # is told what is being done, how much of it is done, and of how much
+CONFIDENT = 0.5  # the recommended threshold on a re-ranked score
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class Query:
     probes: NDArray[np.float32]  # (probes, heads + 1, dim), each of unit length or zero
     weights: NDArray[np.float32]  # (heads + 1,), none negative, with a sum of 1
     details: bytes = b""  # what a re-ranker needs
+    is_whole: bool = False  # whether the example is an image, not a box in one
 
     @classmethod
     def of_vector(cls, vector: NDArray[np.float32]) -> "Query":
@@ -60,3 +62,13 @@ class Hit:
     path: str
     score: float
     box: Box | None
+    reranked: bool = False
+    inliers: int | None = None  # how many keypoints confirm it, if it was re-ranked
+
+
+class Hits(list[Hit]):
+    """A search's hits, best first."""
+
+    def __init__(self, hits: Iterable[Hit] = (), reranked: int = 0) -> None:
+        super().__init__(hits)
+        self.reranked = reranked  # how many images the search re-ranked, returned or not

@@ -35,6 +35,16 @@ class Recipe(BaseModel):
         return 0
 
     @property
+    def shortlist(self) -> int:
+        """How many images a search re-ranks unless it is told; 0 if the index keeps nothing to re-rank with."""
+        return 0
+
+    @property
+    def query_pixels(self) -> int:
+        """As `pixels`, for an example of what to look for."""
+        return self.pixels
+
+    @property
     @abstractmethod
     def pixels(self) -> int:
         """The most pixels that describing can use. Larger images are decoded at reduced size."""

@@ -4,27 +4,42 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from resight.pipeline_lib.records import Hit
+from resight.pipeline_lib.records import CONFIDENT, Hit, Hits
 from resight.pipeline_lib.report.text import printable
 
 
 def hit_rows(query: int, hits: Sequence[Hit], name: str | None = None) -> Iterator[dict[str, Any]]:
     label = {} if name is None else {"name": name}
     for rank, hit in enumerate(hits, 1):
-        box = hit.box and list(hit.box)
-        yield {"query": query, **label, "rank": rank, "path": hit.path, "score": hit.score, "box": box}
+        row = {"query": query, **label, "rank": rank, "path": hit.path, "score": hit.score}
+        yield row | {"box": hit.box and list(hit.box), "reranked": hit.reranked, "inliers": hit.inliers}
 
 
-def hit_table(hits: Sequence[Hit]) -> str:
+def hit_table(hits: Hits) -> str:
     """The path comes last and whole, so that it can be copied however long it is."""
-    if not hits:
-        return "No hits."
-    rows = [("rank", "score", "box", "path")]
-    for rank, hit in enumerate(hits, 1):
-        box = ",".join(f"{value:.0f}" for value in hit.box) if hit.box else "-"
-        rows.append((str(rank), f"{hit.score:.3f}", box, printable(hit.path)))
-    ranks, scores, boxes = (max(len(row[column]) for row in rows) for column in range(3))
-    return "\n".join(f"{rank:>{ranks}}  {score:>{scores}}  {box:<{boxes}}  {path}" for rank, score, box, path in rows)
+    columns = [
+        _column("rank", [str(rank) for rank in range(1, len(hits) + 1)], ">"),
+        _column("score", [f"{hit.score:.3f}" for hit in hits], ">"),
+        _column("inliers", [str(hit.inliers) if hit.reranked else "-" for hit in hits], ">") if hits.reranked else [],
+        _column("box", [",".join(f"{value:.0f}" for value in hit.box) if hit.box else "-" for hit in hits], "<"),
+        ["path", *(printable(hit.path) for hit in hits)],
+    ]
+    lines = list(map("  ".join, zip(*filter(None, columns), strict=True))) if hits else ["No hits."]
+    return "\n".join([*lines, reranking_note(hits)] if hits.reranked else lines)
+
+
+def _column(heading: str, cells: list[str], align: str) -> list[str]:
+    width = max(map(len, [heading, *cells]))
+    return [f"{cell:{align}{width}}" for cell in (heading, *cells)]
+
+
+def reranking_note(hits: Hits) -> str:
+    note = f"Re-ranked {hits.reranked:,} image{'s' * (hits.reranked != 1)}."
+    if not hits:  # the user's own threshold may have hidden a confident one
+        return note
+    if sure := sum(hit.score >= CONFIDENT for hit in hits):
+        return f"{note} Confident matches, which score {CONFIDENT} or more: {sure:,} of these {len(hits):,}."
+    return f"{note} There is no confident match: nothing scores {CONFIDENT} or more."
 
 
 def hit_caption(rank: int, hit: Hit) -> str:

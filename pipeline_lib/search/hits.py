@@ -1,7 +1,7 @@
 """Turn the images that a scan found into hits: one for each file, with its path and box."""
 
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +15,13 @@ class Match(NamedTuple):
     """One image that matches, and where it is stored."""
 
     id: int
+    key: int  # breaks ties, the lesser first
     score: float
     shard: int  # position in the snapshot's shards
     image: int  # position in that shard
     row: int  # of its best region in that shard
     box: Box | None
+    inliers: int | None = None  # None until it is re-ranked
 
 
 def matches_of(snapshot: Snapshot, ranking: Ranking) -> list[Match]:
@@ -30,8 +32,16 @@ def matches_of(snapshot: Snapshot, ranking: Ranking) -> list[Match]:
             found = shard.array("box")[ranking.rows[places]].astype(float).round(1)
             for place, box in zip(places.tolist(), found.tolist(), strict=True):
                 boxes[place] = tuple(box)
-    columns = ranking.ids, ranking.scores, ranking.shards, ranking.images, ranking.rows
+    columns = ranking.ids, ranking.keys, ranking.scores, ranking.shards, ranking.images, ranking.rows
     return list(map(Match, *(column.tolist() for column in columns), boxes))
+
+
+def best_of(groups: Iterable[Iterable[Match]]) -> list[Match]:
+    """Each image's best match, best first."""
+    best: dict[int, Match] = {}
+    for match in sorted(chain(*groups), key=lambda match: (-match.score, match.key)):
+        best.setdefault(match.id, match)
+    return list(best.values())
 
 
 def region_query(snapshot: Snapshot, match: Match) -> Query:
@@ -44,5 +54,8 @@ def hits_of(snapshot: Snapshot, matches: Sequence[Sequence[Match]], limit: int |
     """Each query's first `limit` files. Copies of one image follow each other in the order of their paths."""
     ids = list({match.id for each in matches for match in each})
     paths = dict(zip(ids, snapshot.paths(ids), strict=True))
-    hits = ((Hit(path, match.score, match.box) for match in each for path in paths[match.id]) for each in matches)
+    hits = (
+        (Hit(path, m.score, m.box, m.inliers is not None, m.inliers) for m in each for path in paths[m.id])
+        for each in matches
+    )
     return [list(islice(each, limit)) for each in hits]

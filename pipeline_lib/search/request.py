@@ -1,17 +1,20 @@
 """What a search is asked, and what it answers."""
 
 import math
-from dataclasses import dataclass
-from numbers import Real
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Literal
 
 from resight.pipeline_lib.errors import UserError, require_count
-from resight.pipeline_lib.records import Box, Hit
+from resight.pipeline_lib.records import Box, Hits
 
 if TYPE_CHECKING:
     from resight.pipeline_lib.corpus.decode import ImageLike
+    from resight.pipeline_lib.describe.recipe import Recipe
 
 DEFAULT_K = 20
+Depth = int | Literal["all"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +23,20 @@ class Example:
 
     image: "ImageLike"
     box: Box | None = None
+
+
+def pair_examples(images: "Sequence[ImageLike]", boxes: Sequence[Box | None]) -> list[Example]:
+    """Images without boxes, one image with several boxes, or a box for each image."""
+    if not images:
+        raise UserError("The list of images is empty; give at least one example of what to look for.")
+    if len(images) == 1 and boxes:
+        return [Example(images[0], box) for box in boxes]
+    if len(boxes) not in (0, len(images)):
+        raise UserError(
+            f"There are {len(images)} images and {len(boxes)} box{'es' * (len(boxes) > 1)}; give one box for each "
+            "image in order, with `--box whole` or None for a whole image."
+        )
+    return list(map(Example, images, boxes or [None] * len(images)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +49,8 @@ class SearchSettings:
     stride: int | None = None  # hits admitted in each step of the colour paper's expansion
     device: str = "auto"
     workers: int | None = None  # None means one for each core
+    rerank: Depth | None = None  # how many images to re-rank; None means the recipe's own number
+    fast: bool = False  # screen on the sign plane
 
     def __post_init__(self) -> None:
         require_count("K", self.k)
@@ -39,8 +58,24 @@ class SearchSettings:
         require_count("The number of workers", self.workers)
         if self.min_score is not None and (not isinstance(self.min_score, Real) or math.isnan(self.min_score)):
             raise UserError(f"The minimum score is {self.min_score!r}; give a number, such as 0.5.")
+        is_count = isinstance(self.rerank, Integral) and not isinstance(self.rerank, bool) and int(self.rerank) >= 0
+        if not is_count and self.rerank not in (None, "all"):
+            raise UserError(f"--rerank is {self.rerank!r}; give a number of images from 0 up, or all.")
         if self.stride is not None and not self.expand:
             raise UserError("A stride has a use only in expansion; add --expand, or leave the stride out.")
+
+    def check_for(self, recipe: "Recipe") -> None:
+        """Refuse what an index of this recipe cannot do."""
+        if not recipe.shortlist and (self.rerank or (self.expand and recipe.heads)):
+            flag = "--rerank" if self.rerank else "--expand"
+            raise UserError(
+                f"The recipe {recipe.name} keeps nothing to re-rank with; leave out {flag}, or build an index with "
+                "the recipe default or detailed."
+            )
+        if recipe.shortlist and self.stride is not None:
+            raise UserError(f"The recipe {recipe.name} expands without a stride; leave out --stride.")
+        if recipe.shortlist and self.expand and self.rerank == 0:
+            raise UserError("--expand follows hits that re-ranking confirms; leave out --rerank 0.")
 
     @property
     def limit(self) -> int | None:
@@ -52,5 +87,10 @@ class SearchSettings:
 class Answer:
     """What one query came to."""
 
-    hits: list[Hit]
-    error: str | None = None  # why it could not be asked, as one sentence
+    hits: Hits  # for the examples that could be read
+    faults: Mapping[int, str] = field(default_factory=dict)  # what is wrong with each other one, by its position
+
+    @property
+    def error(self) -> str | None:
+        """The first fault, as one sentence."""
+        return next(iter(self.faults.values()), None)

@@ -1,15 +1,16 @@
 """`resight.open`, and the searches of an open index."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from resight.api.paths import PathLike, index_path
 from resight.pipeline_lib.errors import UserError
-from resight.pipeline_lib.records import Box, Hit
-from resight.pipeline_lib.search.request import DEFAULT_K, Answer, Example, SearchSettings
+from resight.pipeline_lib.records import Box, Hits, Progress
+from resight.pipeline_lib.report.progress import shown_progress
+from resight.pipeline_lib.search.request import DEFAULT_K, Answer, Depth, Example, SearchSettings, pair_examples
 from resight.pipeline_lib.store.reader import Reader
 from resight.tasks.graphs.vectors import search_vectors
 
@@ -29,29 +30,40 @@ class Index:
 
     def search(
         self,
-        image: "ImageLike",
-        box: Box | None = None,
+        image: "ImageLike | Sequence[ImageLike]",
+        box: Box | Sequence[Box | None] | None = None,
         k: int | None = None,
         *,
         min_score: float | None = None,
+        rerank: Depth | None = None,
         expand: bool = False,
         stride: int | None = None,
-    ) -> list[Hit]:
+        fast: bool = False,
+        progress: bool | None = False,
+    ) -> Hits:
         """The files that show what a path, PIL image or array shows, or what lies in its `box`, best first.
 
-        `k` is 20 unless given. A `min_score` without a `k` returns every file that reaches it.
+        A list of images, of boxes, or of both gives several examples of one thing. `k` is 20 unless given. A
+        `min_score` without a `k` returns every file that reaches it. `rerank` is a number of images, or "all".
         """
-        settings = SearchSettings(k, min_score, expand, stride, self._device, self._workers)
-        (answer,) = self.answer([Example(image, box)], settings)
+        settings = SearchSettings(k, min_score, expand, stride, self._device, self._workers, rerank, fast)
+        examples = pair_examples(image if isinstance(image, list | tuple) else [image], _boxes(box))  # type: ignore
+        with shown_progress(progress) as report:
+            (answer,) = self.answer([examples], settings, report)
         if answer.error:
             raise UserError(answer.error)
         return answer.hits
 
-    def answer(self, examples: Iterable[Example], settings: SearchSettings) -> Iterator[Answer]:
-        """Many searches, which share their passes over the index. A bad example gets an answer with an `error`."""
+    def answer(
+        self,
+        queries: Iterable[Example | Sequence[Example]],
+        settings: SearchSettings,
+        progress: Progress = lambda *_: None,
+    ) -> Iterator[Answer]:
+        """Many searches, which share their passes over the index. A bad example is listed in its answer's `faults`."""
         from resight.tasks.graphs.query import run_queries  # brings the decoders, which vectors do without
 
-        return run_queries(self._reader, list(examples), settings)
+        return run_queries(self._reader, list(queries), settings, progress)
 
     def search_vectors(
         self, queries: ArrayLike, k: int = DEFAULT_K, fast: bool = False
@@ -67,6 +79,15 @@ class Index:
         """For each id, the files that show that image."""
         wanted = list(ids)
         return self._reader.read(lambda snapshot: snapshot.paths(wanted))
+
+
+def _boxes(box: Any) -> list[Box | None]:
+    """None, one box or several, as a list. The decoder checks each."""
+    if box is None:
+        return []
+    is_list = isinstance(box, list | tuple) or np.ndim(box) == 2
+    several = is_list and len(box) and all(each is None or isinstance(each, list | tuple | np.ndarray) for each in box)
+    return list(box) if several else [box]
 
 
 def open(index: PathLike, *, device: str = "auto", workers: int | None = None) -> Index:

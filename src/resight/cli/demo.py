@@ -45,7 +45,7 @@ def demo(
     corners, sheet = ",".join(f"{value:.0f}" for value in box), f"{_OUT}/hits.png"
     command = ["resight", "search", image, "--box", corners, "--index", index, "-k", "5", "--sheet", sheet]
     print(f"\n$ {printable(shlex.join(command))}", flush=True)
-    search(index, image, box=corners, k=5, sheet=Path(sheet), device=device)
+    search(index, [image], boxes=[corners], k=5, sheet=Path(sheet), device=device)
 
 
 def _samples() -> Path:

@@ -1,0 +1,1 @@
+"""Compare a query with each shortlisted image in detail: patches, keypoints and colour."""

@@ -1,0 +1,63 @@
+"""A query's views, laid out for the kernels."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from resight.pipeline_lib.describe.details import POINT_STEPS, THUMBNAIL, View
+from resight.pipeline_lib.describe.token_regions import cell_centres, centrality
+from resight.pipeline_lib.records import Box
+from resight.pipeline_lib.store.contents import starts_of
+
+SWATCH = 24  # pixels a side of the query's colours
+
+
+class Features(NamedTuple):
+    """The patches, or the keypoints, of several views one after another. Each view is scaled to an area of 1."""
+
+    starts: NDArray[np.int64]  # (views + 1,)
+    widths: NDArray[np.float64]  # (views,)
+    codes: NDArray[np.uint64]  # (words, n)
+    values: NDArray[np.float32]  # (3 or 4, n): x and y; then a patch's weight, or a keypoint's size and angle
+
+
+class Pattern(NamedTuple):
+    patches: Features
+    keypoints: Features
+    colours: NDArray[np.uint8]  # (SWATCH, SWATCH, 3)
+
+
+def width_of(frame: Box) -> float:
+    """A frame's width when it is scaled to an area of 1."""
+    return ((frame[2] - frame[0]) / (frame[3] - frame[1])) ** 0.5
+
+
+def pattern_of(views: Sequence[View], part: Box = (0, 0, 1, 1)) -> Pattern:
+    """What lies in one `part` of each view, given in fractions."""
+    corner, size = np.array(part[:2]), np.array(part[2:]) - part[:2]
+    patches, keypoints = [], []
+    for view in views:
+        width = width_of(view.frame) * width_of(part)
+        places = (cell_centres(*view.patches.shape[:2]) - corner) / size
+        if (inside := (np.abs(places - 0.5) <= 0.5).all(axis=1)).any():
+            weights = centrality(places[inside])
+            values = np.column_stack([places[inside] * (width, 1 / width), weights / weights.sum()])
+            patches.append((width, view.patches.reshape(len(places), -1)[inside], values))
+        points = view.points / POINT_STEPS
+        places = (points[:, :2] - corner) / size
+        if (inside := (np.abs(places - 0.5) <= 0.5).all(axis=1)).any():
+            shapes = points[inside, 2:] * (size.prod() ** -0.5, 2 * np.pi)
+            values = np.column_stack([places[inside] * (width, 1 / width), shapes])
+            keypoints.append((width, view.codes[inside], values))
+    x, y = ((corner + cell_centres(SWATCH, SWATCH) * size) * THUMBNAIL).astype(int).T
+    return Pattern(_features(patches), _features(keypoints), views[0].thumbnail[y, x].reshape(SWATCH, SWATCH, 3))
+
+
+def _features(views: list[tuple[float, NDArray[np.uint64], NDArray[np.floating]]]) -> Features:
+    if not views:
+        return Features(starts_of([]), np.empty(0), np.empty((0, 0), np.uint64), np.empty((0, 0), np.float32))
+    widths, codes, values = zip(*views, strict=True)
+    columns = np.vstack(codes).T.copy(), np.vstack(values).T.astype(np.float32, order="C")
+    return Features(starts_of(list(map(len, codes))), np.array(widths), *columns)

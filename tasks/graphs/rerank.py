@@ -1,0 +1,102 @@
+"""The second stage of a search: re-rank a shortlist on all cores, and deepen or expand it when asked."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+from dask.system import CPU_COUNT
+from dask.task_spec import Task, TaskRef
+from numpy.typing import NDArray
+
+from resight.pipeline_lib.describe.details import unpack_views
+from resight.pipeline_lib.describe.recipe import Recipe
+from resight.pipeline_lib.records import Progress, Query
+from resight.pipeline_lib.search.hits import Match, best_of
+from resight.pipeline_lib.search.request import SearchSettings
+from resight.pipeline_lib.search.rerank import expansion, shortlist
+from resight.pipeline_lib.search.rerank.pattern import Pattern, pattern_of
+from resight.pipeline_lib.store.reader import Snapshot
+from resight.tasks.graphs.threads import compute
+
+FirstStage = Callable[[Sequence[Sequence[Query]], int | None, NDArray[np.bool_] | None], list[list[Match]]]
+_TASK = 64  # the most images in one
+_STEP = 1024  # images between two reports of progress
+
+
+@dataclass(frozen=True, slots=True)
+class SecondStage:
+    """`first_stage(queries, k, eligible)` gives scores less 1, so that they lie below all of the re-ranker's."""
+
+    snapshot: Snapshot
+    recipe: Recipe
+    settings: SearchSettings
+    least: float
+    first_stage: FirstStage
+    progress: Progress
+
+    def search(self, queries: Sequence[Sequence[Query]]) -> list[tuple[list[Match], int]]:
+        """For each query, given as its examples, the matches that reach `least` and how many images were re-ranked."""
+        depth, limit = self.settings.rerank or self.recipe.shortlist, self.settings.limit
+        if depth == "all":
+            found = map(self._search_all, queries)
+        else:
+            k = depth if self.least > 0 else limit and max(limit, depth)
+            rankings = self.first_stage(queries, k, None)
+            found = (self._search_best(*each, depth) for each in zip(queries, rankings, strict=True))  # type: ignore
+        return [([match for match in matches if match.score >= self.least], count) for matches, count in found]
+
+    def _search_best(self, examples: Sequence[Query], ranking: list[Match], depth: int) -> tuple[list[Match], int]:
+        """With a threshold, the shortlist doubles for as long as its later half holds a match."""
+        patterns = _patterns(examples)
+        done = self._rerank(patterns, ranking[:depth])
+        while self.least > 0 and len(done) == depth:
+            later = {match.id for match in ranking[depth // 2 : depth]}
+            if not any(match.score >= self.least and match.id in later for match in done):
+                break
+            (ranking,) = self.first_stage([examples], 2 * depth, None)
+            done += self._rerank(patterns, ranking[depth:])
+            depth *= 2
+        matches = best_of([done])
+        if not self.settings.expand:
+            return matches + ranking[depth:], len(done)
+        expanded = self._expand(examples, matches)
+        return best_of([expanded, ranking[depth:]]), len(expanded)
+
+    def _search_all(self, examples: Sequence[Query]) -> tuple[list[Match], int]:
+        """Holds only the best so far, and those that will be returned."""
+        patterns, eligible, limit = _patterns(examples), self.snapshot.eligible, self.settings.limit
+        total, count, depth = 0 if eligible is None else int(eligible.sum()), 0, self.recipe.shortlist
+        best: list[Match] = []
+        passed: list[Match] = []
+        for images in shortlist.every_image(self.snapshot, _STEP):
+            self.progress("Re-ranking", count, total)
+            done, count = self._rerank(patterns, images), count + len(images)
+            best = best_of([best, done])[: max(depth, limit or 0)]
+            if limit is None:
+                passed += [match for match in done if match.score >= self.least]
+        self.progress("Re-ranking", count, count)
+        return best_of([best, passed, self._expand(examples, best[:depth]) if self.settings.expand else []]), count
+
+    def _expand(self, examples: Sequence[Query], direct: list[Match]) -> list[Match]:
+        def scan(queries: list[Query], known: Collection[int]) -> list[list[Match]]:
+            eligible = np.array(self.snapshot.eligible)
+            eligible[list(known)] = False
+            return self.first_stage([[query] for query in queries], expansion.NEIGHBOURS, eligible)
+
+        is_whole = all(example.is_whole for example in examples)
+        return expansion.expand(self.snapshot, direct, self.recipe.heads, is_whole, scan, self._rerank)
+
+    def _rerank(self, patterns: Sequence[Pattern], matches: Sequence[Match]) -> list[Match]:
+        workers = self.settings.workers or CPU_COUNT
+        size = max(min(-(-len(matches) // workers), _TASK), 1)
+        graph: dict[str, Task] = {}
+        for first in range(0, len(matches), size):
+            key = f"rerank-{first}"
+            graph[key] = Task(key, shortlist.rerank, self.snapshot, patterns, matches[first : first + size])
+        graph["join"] = Task("join", chain, *map(TaskRef, graph))
+        return list(compute(graph, "join", [len(graph) - 1, 1], workers))
+
+
+def _patterns(examples: Sequence[Query]) -> list[Pattern]:
+    return [pattern_of(unpack_views(example.details)) for example in examples]
