@@ -6,10 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from resight.pipeline_lib.corpus.sources import real_path
+from resight.pipeline_lib.describe.loading import recipe_of
+from resight.pipeline_lib.describe.recipe import Recipe
+from resight.pipeline_lib.describe.recipes import load_recipe
 from resight.pipeline_lib.errors import UserError, require_count
 from resight.pipeline_lib.evaluate.dataset import DataSet
 from resight.pipeline_lib.evaluate.readers import read_dataset
 from resight.pipeline_lib.search.request import SearchSettings
+from resight.pipeline_lib.store.manifest import find_manifest
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,13 +42,15 @@ class EvaluateRequest:
         if search.min_score is not None and math.isinf(search.min_score):
             raise UserError(f"--min-score {search.min_score} is no threshold; leave it out, since mAP ignores it.")
         asked = {"index": self.index, "recipe": self.recipe, "proposer": self.proposer, "alone": self.alone}
-        asked |= {"expand": search.expand, "rerank": getattr(search, "rerank", None) is not None}
+        asked |= {"expand": search.expand, "rerank": search.rerank is not None}
         if self.rankings is not None and (flags := [flag for flag, value in asked.items() if value]):
             raise UserError(f"--rankings scores a file and runs no search; leave out --{flags[0]}.")
 
 
 def read_checked(request: EvaluateRequest) -> DataSet:
-    """The whole data set, once it is sure that the folders around it will do."""
+    """The whole data set, once it is sure that the recipe and the folders around it will do."""
+    if request.rankings is None:
+        request.search.check_for(_recipe(request))
     dataset = read_dataset(request.dataset, request.layout)
     root = Path(real_path(dataset.root))
     distractors = [Path(real_path(folder)) for folder in request.distractors]
@@ -62,3 +68,9 @@ def read_checked(request: EvaluateRequest) -> DataSet:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise UserError(f"The results cannot be written in {out}; name another --out.")
     return dataset
+
+
+def _recipe(request: EvaluateRequest) -> Recipe:
+    if request.recipe is None and request.index is not None and (manifest := find_manifest(Path(request.index))):
+        return recipe_of(Path(request.index), manifest)
+    return load_recipe(request.recipe or "default", proposer=request.proposer)

@@ -4,7 +4,7 @@ import gc
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +66,7 @@ def evaluate_index(
     setups = score_rankings(
         dataset, rankings(), cuts=request.cuts, threshold=threshold, distractors=gallery.distractors
     )
-    settings = {name: value for name, value in asdict(search).items() if name not in ("k", "min_score", "workers")}
+    settings = {name: getattr(search, name) for name in ("rerank", "expand", "stride", "device")}
     settings |= {"recipe": manifest.recipe, "dim": manifest.dim, "binary": manifest.binary, "threshold": threshold}
     system = recipe.name
     if "projection" in manifest.files:

@@ -66,6 +66,20 @@ def test_scores_are_those_of_brute_force_through_the_projection(tmp_path, size):
     np.testing.assert_allclose(scores, np.take_along_axis(exact, ids, axis=1), atol=1e-3)
 
 
+def test_a_compressed_default_index_still_reranks_and_fits_a_box(tmp_path):
+    scenes = [write_photo(tmp_path / f"scenes/{seed}.png", seed, (320, 240)) for seed in range(4)]
+    (tmp_path / "light.toml").write_text('extends = "default"\ntokens = 144')
+    resight.ingest(scenes[:3], tmp_path / "index", tmp_path / "light.toml", workers=1)
+    expected = resight.open(tmp_path / "index").search(scenes[1], (40, 30, 280, 210))[0]
+    for name, size in (("pca", 32), ("itq", 64)):
+        resight.compress(tmp_path / "index", tmp_path / name, **{name: size})
+        resight.ingest(scenes[3], tmp_path / name, workers=1)
+        for scene, expand in ((scenes[1], False), (scenes[3], True)):
+            hits = resight.open(tmp_path / name).search(scene, (40, 30, 280, 210), expand=expand)
+            assert (hits[0].path, hits.reranked) == (str(scene), 4)
+            assert hits[0].box == pytest.approx(expected.box, abs=12)
+
+
 def test_a_second_index_supplies_the_sample(cli, index, tmp_path):
     few = write_photos(tmp_path / "few", 2, first=50)
     resight.ingest(few, tmp_path / "two", "swatch", workers=1)

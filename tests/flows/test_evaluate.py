@@ -164,6 +164,7 @@ def test_mistakes_are_refused_in_a_sentence(cli, things, index, tmp_path):
     (tmp_path / "hits.txt").write_text("class0/0.png class0/1.png\n")
     assert cli("evaluate", things, "--recipe", "nope").refused("nope", "ne-c")
     assert cli("evaluate", things, "--index", index, "--recipe", "quick").refused("swatch")
+    assert cli("evaluate", things, "--recipe", "quick", "--rerank", 5).refused("--rerank", "default")
     assert cli("evaluate", things, "--layout", "nope").refused("holidays")
     assert cli("evaluate", things, "--every", 0).refused("--every")
     assert cli("evaluate", things, "-k", "5,x").refused("5,x")

@@ -3,15 +3,13 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from resight.api.arguments import absolute_path, absolute_paths
 from resight.api.paths import PathLike, index_path
-from resight.pipeline_lib.describe.recipes import load_recipe
 from resight.pipeline_lib.evaluate.evaluation import Evaluation
 from resight.pipeline_lib.evaluate.request import EvaluateRequest, read_checked
 from resight.pipeline_lib.evaluate.run import evaluate_file
-from resight.pipeline_lib.search.request import SearchSettings
+from resight.pipeline_lib.search.request import Depth, SearchSettings
 
 
 def evaluate(
@@ -27,7 +25,7 @@ def evaluate(
     every: int = 1,
     k: int | Iterable[int] = (),
     min_score: float | None = None,
-    rerank: int | str | None = None,
+    rerank: Depth | None = None,
     expand: bool = False,
     stride: int | None = None,
     out: PathLike | None = None,
@@ -40,7 +38,6 @@ def evaluate(
     An `index` gets the images that it lacks, and its other images serve as distractors unless `alone`. Without one, a
     temporary one is built. `out` is a folder for each query's result as JSON, the curves and the worst queries.
     """
-    extra: dict[str, Any] = {} if rerank is None else {"rerank": rerank}
     request = EvaluateRequest(
         dataset=absolute_path(dataset),
         layout=layout,
@@ -53,7 +50,7 @@ def evaluate(
         every=every,
         cuts=tuple(dict.fromkeys(k)) if isinstance(k, Iterable) else (k,),
         search=SearchSettings(
-            min_score=min_score, expand=expand, stride=stride, device=device, workers=workers, **extra
+            min_score=min_score, expand=expand, stride=stride, device=device, workers=workers, rerank=rerank
         ),
         out=None if out is None else absolute_path(out),
         progress=progress,
@@ -66,8 +63,6 @@ def evaluate(
 
             write_evaluation(evaluation, Path(request.out))
         return evaluation
-    if recipe is not None:
-        load_recipe(recipe, proposer=proposer)
 
     from resight.server.connection import prefect_server
 

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -63,6 +63,7 @@ def evaluate(
         cuts = [int(part) for part in (k or "").replace(",", " ").split()]
     except ValueError:
         raise UserError(f"-k {k} is not a list of whole numbers; give one such as 20,72.") from None
+    depth: Any = int(rerank) if rerank and rerank.isdecimal() else rerank
     evaluation = resight.evaluate(
         dataset,
         index,
@@ -75,7 +76,7 @@ def evaluate(
         every=every,
         k=cuts,
         min_score=min_score,
-        rerank=int(rerank) if rerank and rerank.isdecimal() else rerank,
+        rerank=depth,
         expand=expand,
         stride=stride,
         out=out,

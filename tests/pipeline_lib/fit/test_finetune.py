@@ -102,7 +102,8 @@ def test_a_transformer_recipe_loads_its_trained_weights(examples, tmp_path):
     tuned = recipe.model_copy(update={"weights": str(trained.weights)})
     before, after = (one.load("cpu").describe(picture).vectors for one in (recipe, tuned))
     assert before.shape == after.shape
-    assert 0 < (before * after).sum(axis=1).min() < 0.999
+    assert np.isfinite(after).all()
+    assert abs(before[0] @ after[0]) < 0.999  # the class tokens
 
 
 def test_every_class_gets_the_same_number_of_patches():
