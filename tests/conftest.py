@@ -33,6 +33,8 @@ def shared_server():
 def prefect(shared_server):
     """Flows report to the one shared server, in this process and in its children."""
     import resight.flows  # noqa: F401, I001  (first, since it switches usage reports off)
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
     from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
     values = {PREFECT_API_URL: shared_server.url, PREFECT_API_AUTH_STRING: shared_server.credential}
@@ -40,6 +42,8 @@ def prefect(shared_server):
         for setting, value in values.items():
             patch.setenv(setting.name, value)
         yield shared_server
+        APILogWorker.drain_all()  # while the server is still there
+        EventsWorker.drain_all()
 
 
 @dataclass(frozen=True)
