@@ -37,7 +37,7 @@ class CropDescriber:
 
     def _vectors(self, picture: Picture, regions: NDArray[np.float32]) -> NDArray[np.float32]:
         activations = self._extractor.extract(picture.pixels, regions, planes_of(self._recipe), self._recipe)
-        return pool_regions(join_planes(activations, self._recipe), self._recipe.pooling)
+        return pool_regions(join_planes(activations, self._recipe), self._recipe.pooling, self._recipe.normalise)
 
 
 def load_crop_describer(recipe: CropRecipe, device: str) -> CropDescriber:

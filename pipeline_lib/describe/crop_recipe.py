@@ -39,6 +39,9 @@ class CropRecipe(Recipe):
     transform: Literal["pixels", "features"] = "pixels"  # what the opponent and TCD equations act on
 
     pooling: Pooling = "none"
+    # Scale each region to unit length before pooling. The paper does not, but `roi_align` gives some small regions
+    # such large activations that they would set most of the maxima.
+    normalise: bool = True
 
     @field_validator("proposer")
     @classmethod

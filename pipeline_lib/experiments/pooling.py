@@ -20,6 +20,9 @@ def compare_pooling(study: Study) -> Table:
     base = study.plan.pooling
     recipes = {"whole image": vary(base, proposer="whole")}
     recipes |= {f"{pooling} pooled": vary(base, pooling=pooling) for pooling in ("max", "sum", "average")}
+    recipes[f"max pooled, {'not ' * base.normalise}normalised"] = vary(
+        base, pooling="max", normalise=not base.normalise
+    )
     rows: dict[str, Row] = {
         name: {"vector": name, **figures(study.result(recipe), study.headline, "mAP")}
         for name, recipe in recipes.items()

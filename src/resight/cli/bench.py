@@ -16,7 +16,7 @@ from resight.pipeline_lib.report.text import printable
 if TYPE_CHECKING:
     from resight.pipeline_lib.experiments.output import Finding
 
-app = typer.Typer(help="Run the papers' experiments.", rich_markup_mode=None)
+app = typer.Typer(help="Run the papers' experiments, or the scaling benchmark.", rich_markup_mode=None)
 app.command()(scale)
 
 _EXPERIMENTS = (

@@ -177,6 +177,12 @@ def test_object_pool_keeps_each_units_greatest_activation_and_pools_queries_too(
     assert np.allclose(pool_regions(activations, "average"), pool_regions(activations, "sum"))
 
 
+def test_normalising_keeps_one_loud_region_from_setting_every_maximum():
+    activations = np.array([[300, 400], [1, 0]], np.float32)
+    assert np.allclose(pool_regions(activations, "max"), [[0.6, 0.8]])
+    assert np.allclose(pool_regions(activations, "max", normalise=True), np.array([[1, 0.8]]) / 1.64**0.5)
+
+
 def test_every_third_of_300_proposals_is_kept_but_all_of_100():
     boxes = np.array([[0, 0, 1, 1 - n / 2000] for n in range(1000)], np.float32)
     assert np.array_equal(select_regions(boxes, RECIPES["ne-c"]), boxes[:300:3])

@@ -80,7 +80,7 @@ EXPECTED = {
     "proposals": ("mAP", 6),
     "proposers": ("mAP", 2),
     "readings": ("mAP", 15),
-    "pooling": ("mAP", 4),
+    "pooling": ("mAP", 5),
     "pooled-proposals": ("mAP", 7),
     "compression": ("PCA", 3),
     "invariance": ("pooled", 14),
