@@ -27,6 +27,7 @@ class CropRecipe(Recipe):
     overlap: Annotated[float, Field(gt=0, le=1)] = 1.0  # a proposal with more IoU than this with a better one goes
     proposals: PositiveInt | Literal["all"] = 300  # how many of the best to take
     every: PositiveInt = 3  # of those, keep one in this many; a proposer that gives fewer is thinned less
+    whole: bool = True  # the whole image is always one of the regions, so that any image can find itself
 
     network: Network = "vgg16"
     weights: str | None = None  # a file, in place of the network's published weights

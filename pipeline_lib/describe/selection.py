@@ -25,4 +25,8 @@ def select_regions(proposals: NDArray[np.float32], recipe: CropRecipe) -> NDArra
     asked = len(boxes) if recipe.proposals == "all" else recipe.proposals
     boxes = boxes[:asked]
     # Fig. 4 of the colour paper keeps every third of 300. A proposer that has only 100 to give keeps them all.
-    return boxes[:: math.ceil(len(boxes) * recipe.every / asked)]
+    boxes = boxes[:: math.ceil(len(boxes) * recipe.every / asked)]
+    if recipe.whole and not (boxes == whole_box()).all(axis=1).any():
+        room = None if recipe.proposals == "all" else math.ceil(asked / recipe.every)
+        boxes = np.concatenate([whole_box(), boxes])[:room]
+    return boxes

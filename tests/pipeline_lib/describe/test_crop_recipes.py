@@ -58,6 +58,7 @@ class Fixed:
 
 
 def with_boxes(recipe, *boxes):
+    recipe = recipe.model_copy(update={"whole": False})
     return CropDescriber(recipe, Fixed(*boxes), extractor.ConvNetExtractor(recipe.network, recipe.weights, "cpu"))
 
 
@@ -191,8 +192,14 @@ def test_every_third_of_300_proposals_is_kept_but_all_of_100():
 
 def test_a_proposal_that_overlaps_a_better_one_is_rejected_before_counting(recipe):
     boxes = np.array([[0, 0, 0.5, 0.5], [0, 0, 0.5, 0.6], [0.5, 0.5, 1, 1], [0, 0.5, 0.5, 1]], np.float32)
-    assert np.array_equal(select_regions(boxes, recipe("object-pool", proposals=2)), boxes[[0, 2]])
-    assert np.array_equal(select_regions(boxes, recipe("object-pool", proposals="all")), boxes[[0, 2, 3]])
+    assert np.array_equal(select_regions(boxes, recipe("object-pool", proposals=2, whole=False)), boxes[[0, 2]])
+    assert np.array_equal(select_regions(boxes, recipe("object-pool", proposals="all", whole=False)), boxes[[0, 2, 3]])
+
+
+def test_the_whole_image_is_a_region_in_place_of_the_worst_if_there_is_no_room():
+    boxes = np.array([[0, 0, 0.5, 0.5 - n / 2000] for n in range(100)], np.float32)
+    for given, kept in ((100, 99), (7, 7)):
+        assert select_regions(boxes[:given], RECIPES["ne-c"]).tolist() == [[0, 0, 1, 1], *boxes[:kept].tolist()]
 
 
 def test_selective_search_looks_closer_when_many_regions_are_wanted(recipe):
