@@ -17,7 +17,7 @@ def start_child(module: str, *arguments: str, environment: Mapping[str, str], **
     return subprocess.Popen(
         [sys.executable, "-P", "-m", module, *arguments],
         stdin=subprocess.PIPE,
-        env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        env={**environment, "PYTHONPATH": os.pathsep.join(os.path.abspath(entry) for entry in sys.path if entry)},
         start_new_session=True,
         **options,
     )

@@ -2,6 +2,8 @@
 
 from numbers import Integral
 
+_LARGEST_COUNT = 10**18
+
 
 class UserError(ValueError):
     """Something the user can put right. The message is one sentence that names the thing and the remedy."""
@@ -26,3 +28,5 @@ def require_count(subject: str, value: object) -> None:
     """Refuse anything but None or a whole number from 1 up."""
     if value is not None and (not isinstance(value, Integral) or isinstance(value, bool) or int(value) < 1):
         raise UserError(f"{subject} is {value!r}; give a whole number, at least 1.")
+    if isinstance(value, Integral) and int(value) > _LARGEST_COUNT:
+        raise UserError(f"{subject} is {value}; give at most 10^18.")

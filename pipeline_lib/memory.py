@@ -10,10 +10,22 @@ import psutil
 
 @cache
 def total_memory() -> int:
-    """The machine's memory, or the container's if that is less."""
-    total, limit = psutil.virtual_memory().total, Path("/sys/fs/cgroup/memory.max")
-    text = limit.read_text().strip() if limit.is_file() else ""
-    return min(total, int(text)) if text.isdigit() else total
+    """The machine's memory, or the limit of a container, job or service that this process is in, if that is less."""
+    limits = [psutil.virtual_memory().total]
+    for line in _text(Path("/proc/self/cgroup")).splitlines():
+        _, controller, group = line.split(":", 2)
+        if name := {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller):
+            folder = Path(group.lstrip("/"))
+            texts = (_text(Path("/sys/fs/cgroup", controller, each, name)) for each in (folder, *folder.parents))
+            limits += [int(text) for text in texts if text.isdigit()]
+    return min(limits)
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text().strip()
+    except OSError:
+        return ""
 
 
 class PeakMemory:

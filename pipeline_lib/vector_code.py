@@ -4,11 +4,11 @@ Left to itself, LLVM widens integers to 32 bits before it multiplies. Spelling o
 use the processor's 16-bit instruction for it, where there is one. The sums are integers, so all processors agree.
 """
 
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config
-from numba.core import cgutils
+from numba.core import cgutils, codegen
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
 WIDE = "+avx512bw" in _FEATURES  # 32 registers of 64 bytes
 _HAS_AVX2 = "+avx2" in _FEATURES
 REGISTER = 64 if WIDE else 32  # bytes

@@ -13,4 +13,4 @@ from resight.tasks.graphs.query import run_queries
 
 @task(name="search", cache_policy=NO_CACHE, persist_result=False)
 def search(index: Path, examples: Sequence[Example], settings: SearchSettings) -> list[Answer]:
-    return list(run_queries(Reader(index), examples, settings))
+    return list(run_queries(Reader(index.expanduser()), examples, settings))

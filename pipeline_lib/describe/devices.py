@@ -30,7 +30,7 @@ def choose_device(name: str) -> "torch.device":
     """The named device, or for "auto" the first there is of CUDA, Apple's MPS and the CPU."""
     import torch
 
-    present = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    present = [f"cuda:{number}" for number in range(torch.cuda.device_count() if torch.cuda.is_available() else 0)]
     if present:
         present.insert(0, "cuda")
     if torch.backends.mps.is_available():

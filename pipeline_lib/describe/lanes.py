@@ -7,10 +7,29 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from typing import Self, TypeVar
+
+from resight.pipeline_lib.shared import Shared
 
 In = TypeVar("In")
 Out = TypeVar("Out")
+
+
+@contextmanager
+def _thread_limit(library: str, getter: str, setter: str) -> Iterator[Callable[[int], None]]:
+    """How to set a library's number of threads, which is put back afterwards."""
+    module = import_module(library)
+    before = getattr(module, getter)()
+    yield getattr(module, setter)
+    getattr(module, setter)(before)
+
+
+_LIMITS = {
+    "torch": Shared(lambda: _thread_limit("torch", "get_num_threads", "set_num_threads")),
+    "cv2": Shared(lambda: _thread_limit("cv2", "getNumThreads", "setNumThreads")),
+}
 
 
 class Lanes:
@@ -20,23 +39,14 @@ class Lanes:
         self.count = count
 
     def __enter__(self) -> Self:
-        loaded = {name: sys.modules.get(name) for name in ("torch", "cv2")}
-        self._limits: list[tuple[Callable[[int], None], int]] = []
-        if torch := loaded["torch"]:
-            self._limits.append((torch.set_num_threads, torch.get_num_threads()))
-        if cv2 := loaded["cv2"]:
-            self._limits.append((cv2.setNumThreads, cv2.getNumThreads()))
-        self._pool = ThreadPoolExecutor(self.count, "lane", initializer=self._hold_to_one_thread)
+        self._stack = ExitStack()
+        limits = [self._stack.enter_context(limit) for name, limit in _LIMITS.items() if name in sys.modules]
+        self._pool = ThreadPoolExecutor(self.count, "lane", initializer=lambda: [limit(1) for limit in limits])
+        self._stack.callback(self._pool.shutdown, cancel_futures=True)
         return self
 
-    def _hold_to_one_thread(self) -> None:
-        for limit, _ in self._limits:
-            limit(1)
-
     def __exit__(self, *_: object) -> None:
-        self._pool.shutdown(cancel_futures=True)
-        for limit, before in self._limits:
-            limit(before)
+        self._stack.close()
 
     def map(self, work: Callable[[In], Out], items: Iterable[In]) -> Iterator[Out]:
         """The results in order, with only a few worked out ahead. Several threads may map at once."""

@@ -38,7 +38,7 @@ def set_up(ledger: Ledger, request: IngestRequest) -> Recipe:
         manifest,
         recipe=recipe.model_dump(mode="json"),
         excludes=tuple(pattern for pattern in excludes if pattern not in request.unexclude),
-        shard_size=request.shard_size or manifest.shard_size,
+        shard_size=int(request.shard_size or manifest.shard_size),
     )
     return recipe
 

@@ -55,6 +55,14 @@ def count_in(tally: NDArray[np.int32], lower: np.float32, k: int) -> bool:
 
 
 @kernel
+def tallies_of(candidates: NDArray, queries: int, k: int) -> NDArray[np.int32]:
+    tallies = np.zeros((queries, TALLY), np.int32)
+    for candidate in candidates:
+        count_in(tallies[candidate.query], candidate.lower, k)
+    return tallies
+
+
+@kernel
 def floors_of(tallies: NDArray[np.int32], least: float) -> NDArray[np.float32]:
     floors = np.empty(len(tallies), np.float32)
     for query in range(len(tallies)):
@@ -78,10 +86,7 @@ def split(candidates: NDArray, queries: int, k: int, least: float, leaders: bool
 
     With `leaders`, only each query's best K or so are due, unless they are most of what is left.
     """
-    tallies = np.zeros((queries, TALLY), np.int32)
-    for candidate in candidates:
-        count_in(tallies[candidate.query], candidate.lower, k)
-    floors, alive = floors_of(tallies, least), np.empty_like(candidates)
+    floors, alive = floors_of(tallies_of(candidates, queries, k), least), np.empty_like(candidates)
     count = keep_reaching(candidates, floors, alive)
     leaders = leaders and count / queries - 64 > 1.5 * k
     due, waiting, kept = np.empty(count, candidates.dtype), 0, 0

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from resight.pipeline_lib.compiled import kernel
-from resight.pipeline_lib.search.candidates import join
-from resight.pipeline_lib.search.scan import Scan
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,10 +29,17 @@ def best_first(scores: NDArray[np.float32], keys: NDArray[np.uint64]) -> NDArray
     return _quicksort(_places(scores, np.zeros(len(scores), np.int32)), keys)
 
 
-def merge(scan: Scan, *groups: NDArray) -> list[Ranking]:
-    candidates = join(groups)
+def best_of_each(
+    candidates: NDArray, queries: int, k: int, least: float
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Where each query's K best rescored candidates that reach `least` are, best first, and where each query starts."""
     order = _quicksort(_places(candidates["lower"], candidates["query"]), candidates["key"])
-    edges, columns = _first_of_each(candidates, order, scan.probes.queries, scan.k, scan.least)
+    return _first_of_each(candidates, order, queries, k, least)
+
+
+def rankings_of(candidates: NDArray, queries: int, k: int, least: float) -> list[Ranking]:
+    best, edges = best_of_each(candidates, queries, k, least)
+    columns = _columns(candidates, best)
     return [Ranking(*[column[first:stop] for column in columns]) for first, stop in pairwise(edges.tolist())]
 
 
@@ -74,22 +79,26 @@ def _ties(places: NDArray[np.int64], order: NDArray[np.int64]) -> tuple[NDArray[
 
 
 @kernel
-def _first_of_each(candidates: NDArray, order: NDArray, queries: int, k: int, least: float) -> tuple[NDArray, tuple]:
-    """Each query's first K that reach the least score: where they start, and the columns of `Ranking`."""
+def _first_of_each(candidates: NDArray, order: NDArray, queries: int, k: int, least: float) -> tuple[NDArray, NDArray]:
     edges, count = np.zeros(queries + 1, np.int64), 0
-    scores, ids, keys = np.empty(len(order), np.float32), np.empty_like(order), np.empty(len(order), np.uint64)
-    shards, images, rows = (
-        np.empty(len(order), np.int32),
-        np.empty(len(order), np.int32),
-        np.empty(len(order), np.int32),
-    )
     for number in order:
         candidate = candidates[number]
         if edges[candidate.query + 1] < k and candidate.lower >= least:
-            scores[count], ids[count], keys[count] = candidate.lower, candidate.id, candidate.key
-            shards[count], images[count], rows[count] = candidate.shard, candidate.image, candidate.row
+            order[count] = number
             edges[candidate.query + 1] += 1
             count += 1
     for query in range(queries):
         edges[query + 1] += edges[query]
-    return edges, (scores, ids, keys, shards, images, rows)
+    return order[:count], edges
+
+
+@kernel
+def _columns(candidates: NDArray, best: NDArray[np.int64]) -> tuple:
+    """Those of `Ranking`."""
+    scores, ids, keys = np.empty(len(best), np.float32), np.empty_like(best), np.empty(len(best), np.uint64)
+    shards, images, rows = np.empty((3, len(best)), np.int32)
+    for at in range(len(best)):
+        candidate = candidates[best[at]]
+        scores[at], ids[at], keys[at] = candidate.lower, candidate.id, candidate.key
+        shards[at], images[at], rows[at] = candidate.shard, candidate.image, candidate.row
+    return scores, ids, keys, shards, images, rows

@@ -1,4 +1,4 @@
-"""The steps of a search: screen each part of the index, cut to what can still win, and rescore that."""
+"""The steps of a search: screen each part of the index, cut to what can still win, rescore that, and merge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.search.candidates import CANDIDATE, TALLY, floors_of, join, keep_reaching, split
+from resight.pipeline_lib.search.candidates import (
+    CANDIDATE,
+    NO_LIMIT,
+    TALLY,
+    floors_of,
+    join,
+    keep_reaching,
+    split,
+    tallies_of,
+)
+from resight.pipeline_lib.search.merge import Ranking, best_of_each, rankings_of
 from resight.pipeline_lib.search.probes import Probes
 from resight.pipeline_lib.search.rescoring import rescore_rows
 from resight.pipeline_lib.search.screening import screen_rows
 from resight.pipeline_lib.store.shard import Shard
 
 Piece = tuple[int, float, float]  # a shard's number, and from where to where in it, as fractions
+_CROWD = 1 << 19
 _ALL, _NO_NUMBERS = np.empty(0, bool), np.empty(0, np.float32)
 
 
@@ -33,6 +44,11 @@ class Scan:
         """The rank whose lower bound sets the floor. The very best estimates of a sign plane are mostly luck."""
         return max(self.k, 50) if self.fast else self.k
 
+    @property
+    def most(self) -> int:
+        """How many candidates a task may hold."""
+        return min(_CROWD + 4 * self.depth * self.probes.queries, NO_LIMIT)
+
 
 def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
     """The candidates in some pieces of shards, from one plane alone."""
@@ -50,7 +66,12 @@ def screen(scan: Scan, pieces: Sequence[Piece]) -> NDArray:
         eligible = _ALL if scan.eligible is None else scan.eligible[shard.array("id")]
         for first, stop, rows in shard.scan_plane(plane, start, end, eligible, scan.vast):
             block = rows, starts[first : stop + 1], u, v, eligible[first:stop], (number, first)
-            found, count = screen_rows(*block, sieve, (scan.depth, scan.least), tallies, found, count)
+            done, limits = 0, (scan.depth, scan.least)
+            while done < stop - first:
+                found, count, done = screen_rows(*block, sieve, limits, tallies, found, count, done, scan.most)
+                if count > scan.most:
+                    found = cut(scan, found[:count])
+                    count, tallies = len(found), tallies_of(found, queries, scan.depth)
     return found[: keep_reaching(found[:count], floors_of(tallies, scan.least), found)]
 
 
@@ -64,7 +85,12 @@ def share_out(scan: Scan, *groups: NDArray, leaders: bool = False) -> tuple[NDAr
 
 
 def cut(scan: Scan, *groups: NDArray) -> NDArray:
-    return share_out(scan, *groups)[0]
+    """Drop what cannot win. Where vectors are so crowded that the bounds drop little, rescore and keep the best."""
+    shares = share_out(scan, *groups)
+    if sum(map(len, shares)) <= scan.most // 2:
+        return join(shares)
+    rescored = rescore(scan, shares)
+    return rescored[best_of_each(rescored, scan.probes.queries, scan.depth, scan.least)[0]]
 
 
 def rescore(scan: Scan, shares: tuple[NDArray, NDArray], part: int = 0, parts: int = 1) -> NDArray:
@@ -83,3 +109,7 @@ def rescore(scan: Scan, shares: tuple[NDArray, NDArray], part: int = 0, parts: i
         rescore_rows(candidates, about, *planes, probes.sieve.starts, probes.exact, probes.weights)
         first = stop
     return join((due, others)) if part == 0 and len(others) else due
+
+
+def merge(scan: Scan, *groups: NDArray) -> list[Ranking]:
+    return rankings_of(join(groups), scan.probes.queries, scan.k, scan.least)

@@ -133,18 +133,20 @@ def screen_rows(
     tallies: NDArray[np.int32],
     found: NDArray,
     count: int,
-) -> tuple[NDArray, int]:
-    """Add to found[:count] the images that may be among a query's best."""
+    stop: int,  # how many of the images are done
+    most: int,
+) -> tuple[NDArray, int, int]:
+    """Add to found[:count] the images that may be among a query's best, until all are done or `most` are held."""
     total, heads = len(sieve.terms), sieve.terms.shape[1] - 1
     chunk = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // plane.shape[1] // ROWS) * ROWS)
     together = PROBES if sieve.kind in (HIGH, CODES) else 1
-    room, stop = 0, 0
+    room = 0
     sums, bounds, ones = np.empty((0, 0), np.int32), np.empty((0, 0), np.float32), u[:0]
     while True:
         first, stop = _next_run(starts, eligible, stop, chunk)
         top, end, images = starts[first], starts[stop], stop - first
-        if images == 0:
-            return found, count
+        if images == 0 or count > most:
+            return found, count, first
         if end - top > room:
             room = max(chunk, end - top)
             sums, bounds = np.empty((PROBES, room + ROWS), np.int32), np.empty((4, room + _STRIP), np.float32)

@@ -61,8 +61,10 @@ def _encoded(vectors: Any, intake: Intake, first_id: int) -> Iterator[Contents]:
 def _matrices(vectors: Any) -> Iterator[Any]:
     if isinstance(vectors, str | bytes) or not isinstance(vectors, Iterable):
         yield vectors
-    elif hasattr(vectors, "iter_chunks"):  # an HDF5 data set, which is not read all at once
-        yield from (vectors[start : start + 4096] for start in range(0, len(vectors), 4096))  # type: ignore
+    elif hasattr(vectors, "chunks") and len(shape := getattr(vectors, "shape", ())) == 2:
+        # An HDF5, Zarr or Dask array, which is not read all at once.
+        step = max(1, 16 * _CHUNK_VALUES // max(1, shape[1]))
+        yield from (vectors[start : start + step] for start in range(0, shape[0], step))  # type: ignore[index]
     elif hasattr(vectors, "__array__"):
         yield vectors
     else:

@@ -80,7 +80,11 @@ class Reader:
 
     def snapshot(self) -> Snapshot:
         """The index as last committed."""
-        data, latest = read_manifest_bytes(self.index / MANIFEST), self._latest
+        try:
+            data, latest = read_manifest_bytes(self.index / MANIFEST), self._latest
+        except DamagedIndexError:
+            require_index(self.index)  # it may have been deleted
+            raise
         if latest is None or latest[0] != data:
             manifest = parse_manifest(data, self.index / MANIFEST)
             warm = {shard.file: shard for shard in latest[1].shards} if latest else {}

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from resight.pipeline_lib.describe.devices import choose_devices
 from resight.pipeline_lib.memory import total_memory
 from resight.pipeline_lib.search.candidates import NO_LIMIT
-from resight.pipeline_lib.search.merge import Ranking, merge
+from resight.pipeline_lib.search.merge import Ranking
 from resight.pipeline_lib.search.probes import Probes
-from resight.pipeline_lib.search.scan import Piece, Scan, cut, rescore, screen, share_out
+from resight.pipeline_lib.search.scan import Piece, Scan, cut, merge, rescore, screen, share_out
 from resight.pipeline_lib.store.manifest import Manifest
 from resight.pipeline_lib.store.reader import Snapshot
 from resight.tasks.graphs.threads import compute

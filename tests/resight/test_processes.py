@@ -74,6 +74,34 @@ def test_an_ingest_leaves_no_process_and_no_temporary_file(tmp_path, ending, sta
     assert list((tmp_path / "tmp").iterdir()) == []
 
 
+PROGRAM = """
+import asyncio, logging, pathlib, sys
+from concurrent.futures import ThreadPoolExecutor
+import resight
+
+sys.path.append(pathlib.Path("elsewhere"))
+logging.getLogger().setLevel(logging.ERROR)
+
+def ingest(index):
+    return resight.ingest("photos", index, "swatch").added
+
+async def notebook():
+    with resight.prefect_server():
+        from prefect import flow
+
+        with ThreadPoolExecutor(2) as pool:
+            return [*pool.map(ingest, "ab"), ingest("c"), flow(ingest)("d")]
+
+print(asyncio.run(notebook()), logging.getLogger().level)
+"""
+
+
+def test_ingests_run_in_threads_in_an_event_loop_and_in_a_users_flow(tmp_path):
+    write_photos(tmp_path / "photos", 2)
+    done = subprocess.run([sys.executable, "-c", PROGRAM], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("[2, 2, 2, 2] 40\n", "")
+
+
 def ask(server, method, path, **headers):
     connection = http.client.HTTPConnection(urlsplit(server.url).netloc)
     connection.request(method, path, headers=headers)

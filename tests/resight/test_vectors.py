@@ -1,9 +1,11 @@
 """`import_vectors` and `search_vectors`, as users call them."""
 
 import multiprocessing
+import shutil
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
+import dask.array
 import h5py
 import numpy as np
 import pytest
@@ -116,6 +118,29 @@ def test_import_holds_no_more_for_ten_times_the_vectors(tmp_path):
 
     peak(1)
     assert peak(100) < 1.3 * peak(10)
+
+
+def test_crowded_vectors_are_searched_in_bounded_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr("resight.pipeline_lib.search.scan._CROWD", 10_000)
+    vectors = np.random.default_rng(0).standard_normal((20_000, 16)) + np.r_[1000, np.zeros(15)]
+    resight.import_vectors(vectors, tmp_path)
+    index = resight.open(tmp_path, workers=1)
+    index.search_vectors(vectors[0], 1)
+    tracemalloc.start()
+    index.search_vectors(vectors[:64], 1)
+    _, most = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert most < 64 * len(vectors) * 40 / 2  # half of what holding every candidate once would take
+
+
+def test_a_dask_array_can_be_imported(tmp_path):
+    assert resight.import_vectors(dask.array.from_array(VECTORS, 100), tmp_path) == range(300)
+
+
+def test_an_index_that_is_deleted_while_open_says_so(index):
+    shutil.rmtree(index.path)
+    with pytest.raises(resight.UserError, match="no index"):
+        index.search_vectors(VECTORS)
 
 
 @pytest.fixture

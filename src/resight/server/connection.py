@@ -2,25 +2,38 @@
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 import resight.flows  # noqa: F401  (switches Prefect's usage reports off)
 from resight.pipeline_lib.errors import UserError
+from resight.pipeline_lib.shared import Shared
 from resight.server.private import PrivateServer
 
 
 @contextmanager
 def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Run flows inside this. `meanwhile` is work to get done while a private server starts."""
+    if _is_inside_a_run():  # of the caller's own flow, whose server and logging stand
+        meanwhile()
+        yield
+        return
     with ExitStack() as stack:
         # Importing Prefect takes a second, so the server gets a head start. A profile may yet name another.
-        server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(PrivateServer())
+        server = None if os.environ.get("PREFECT_API_URL") else stack.enter_context(_SERVER)
         meanwhile()
+        root = logging.getLogger()
+        level = root.level
 
         from prefect import settings
+        from prefect.logging.configuration import ensure_logging_setup
 
-        if settings.get_current_settings().api.url or server is None:
+        ensure_logging_setup()
+        root.setLevel(level)  # which Prefect has just set to its own liking
+        configured = settings.get_current_settings().api.url
+        if server is None or configured not in (None, "", server.url):
             stack.close()
             _require_answer()
         else:
@@ -32,9 +45,13 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
             }
             stack.enter_context(settings.temporary_settings(private, restore_defaults={settings.PREFECT_API_KEY}))
             server.wait()
-        stack.enter_context(_quiet_console())
-        stack.callback(_flush)
+        stack.enter_context(_REPORTING)
         yield
+
+
+def _is_inside_a_run() -> bool:
+    context = sys.modules.get("prefect.context")
+    return context is not None and bool(context.FlowRunContext.get() or context.TaskRunContext.get())
 
 
 def _bypass_proxies() -> None:
@@ -59,12 +76,11 @@ def _require_answer() -> None:
 
 
 @contextmanager
-def _quiet_console() -> Iterator[None]:
-    """Keep Prefect's log off the terminal. Errors reach the caller as exceptions, and the log reaches the server."""
-    from prefect.logging.configuration import ensure_logging_setup
+def _reporting() -> Iterator[None]:
+    """Keep Prefect's log off the terminal, since errors reach the caller as exceptions, and then send what it holds."""
+    from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import PrefectConsoleHandler
 
-    ensure_logging_setup()
     handlers = [handler for handler in logging.getLogger().handlers if isinstance(handler, PrefectConsoleHandler)]
     levels = [handler.level for handler in handlers]
     for handler in handlers:
@@ -72,13 +88,12 @@ def _quiet_console() -> Iterator[None]:
     try:
         yield
     finally:
+        # In a thread of its own, because under a running event loop, as in a notebook, it would not wait.
+        with suppress(TimeoutError), ThreadPoolExecutor(1) as pool:
+            pool.submit(EventsWorker.drain_all, timeout=10).result()
         for handler, level in zip(handlers, levels, strict=True):
             handler.setLevel(level)
 
 
-def _flush() -> None:
-    """Send what Prefect still holds while its server is there, or it would keep trying as the program exits."""
-    from prefect.events.worker import EventsWorker
-
-    with suppress(TimeoutError):
-        EventsWorker.drain_all(timeout=10)
+# Prefect has one sender of events in a process, so threads that run flows at once must share one server.
+_SERVER, _REPORTING = Shared(PrivateServer), Shared(_reporting)

@@ -38,9 +38,10 @@ dims = st.one_of(st.integers(1, 130), st.sampled_from([384, 1001, 3000, 4097]))
 
 @pytest.fixture(autouse=True)
 def small_blocks_and_parts(monkeypatch):
-    """So that small indexes, too, are cut into blocks and scanned by several threads."""
+    """So that small indexes, too, are cut into blocks, scanned by several threads, and crowded."""
     monkeypatch.setattr(shard_writer, "BLOCK_BYTES", 2048)
     monkeypatch.setattr(scan, "_LEAST_WORK", 4096)
+    monkeypatch.setattr("resight.pipeline_lib.search.scan._CROWD", 100)
     monkeypatch.setattr(scan, "_MOST_BYTES", 1 << 15)
 
 
