@@ -27,10 +27,8 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
         root = logging.getLogger()
         level = root.level
 
-        from prefect import settings
-        from prefect.logging.configuration import ensure_logging_setup
+        from prefect import main, settings  # noqa: F401  (`main` sets logging up)
 
-        ensure_logging_setup()
         root.setLevel(level)  # which Prefect has just set to its own liking
         configured = settings.get_current_settings().api.url
         if server is None or configured not in (None, "", server.url):
