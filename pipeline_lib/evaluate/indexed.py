@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.corpus.sources import real_path
+from resight.pipeline_lib.corpus.places import real_path
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.evaluate.dataset import DataSet, name_some
 from resight.pipeline_lib.evaluate.request import EvaluateRequest
@@ -66,7 +66,7 @@ def find_gallery(snapshot: Snapshot, dataset: DataSet, folders: Sequence[str], a
     paths = list(map(os.fsdecode, table["path"].to_pylist()))
     ids: dict[str, int | None] = dict(zip(paths, table["image"].to_pylist(), strict=True))
     shared = _shared_folder(dataset)
-    source = real_path(dataset.path(shared))
+    source = real_path(str(dataset.path(shared)))
     own = [os.path.join(source, name[len(shared) :].lstrip("/")) for name in dataset.images]
     if lacking := [name for name, path in zip(dataset.images, own, strict=True) if ids.get(path) is None]:
         raise UserError(
@@ -74,7 +74,7 @@ def find_gallery(snapshot: Snapshot, dataset: DataSet, folders: Sequence[str], a
             f"({name_some(lacking)}); restore them, since a score on the rest would mislead."
         )
     unranked = {*dataset.withheld, *(topic.image for topic in dataset.topics)} - {*dataset.images}
-    theirs = {ids.get(path) for path in (*own, *(real_path(dataset.path(name)) for name in unranked))}
+    theirs = {ids.get(path) for path in (*own, *(real_path(str(dataset.path(name))) for name in unranked))}
 
     prefixes = tuple(os.path.join(real_path(folder), "") for folder in folders)
     others = [path for path in paths if ids[path] is not None and ids[path] not in theirs]

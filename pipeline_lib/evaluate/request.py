@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from resight.pipeline_lib.corpus.sources import real_path
+from resight.pipeline_lib.corpus.places import real_path
 from resight.pipeline_lib.describe.loading import recipe_of
 from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.describe.recipes import load_recipe
@@ -52,7 +52,7 @@ def read_checked(request: EvaluateRequest) -> DataSet:
     if request.rankings is None:
         request.search.check_for(_recipe(request))
     dataset = read_dataset(request.dataset, request.layout)
-    root = Path(real_path(dataset.root))
+    root = Path(real_path(str(dataset.root)))
     distractors = [Path(real_path(folder)) for folder in request.distractors]
     for folder in distractors:
         if not folder.is_dir():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from resight.pipeline_lib.corpus.sources import real_path
+from resight.pipeline_lib.corpus.places import real_path
 from resight.pipeline_lib.describe.loading import recipe_of
 from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.errors import UserError
@@ -108,7 +108,11 @@ def _training_notes(recipe: Recipe, dataset: DataSet) -> list[str]:
 def evaluate_file(request: EvaluateRequest, whole: DataSet) -> Evaluation:
     assert request.rankings is not None
     file, dataset, threshold = Path(request.rankings), whole.sample(request.every), request.search.min_score
-    own = {real_path(whole.path(name)) for name in (*whole.images, *whole.withheld)} if request.distractors else set()
+    own = (
+        {real_path(str(whole.path(name))) for name in (*whole.images, *whole.withheld)}
+        if request.distractors
+        else set()
+    )
     paths = {str(Path(folder, name)) for folder in request.distractors for name in list_folder(Path(folder)).images}
     distractors = sorted(paths - own)
     read = read_rankings(file, whole, distractors, request.every)
