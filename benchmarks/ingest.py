@@ -17,6 +17,7 @@ from resight.pipeline_lib.describe.weights import find_weights
 
 TORCH_LOOP = sys.executable, Path(__file__).with_name("torch_loop.py")
 CASES = ("quick", 1000, False), ("quick", 1000, True), ("default", 1000, False), ("default", 100, True)
+IN_BFLOAT16 = CASES[0], CASES[3]  # where the peer is timed in that precision too
 FEW = 20
 INTERFACES = {
     "command": "",
@@ -69,8 +70,8 @@ def run(inputs: Inputs) -> Iterator[Table]:
         table.add("`quick`", f"{inputs.count(FEW)} of 640 pixels", interface, str(own), against(theirs, own), "")
     for recipe, count, large in CASES:
         photos, flags = inputs.photo_folder(inputs.count(count), large), ("--sift",) * (recipe == "default")
-        own = ours(recipe, photos)
-        halved = against(peer(photos, large, *flags, "--bfloat16"), own) if has_bfloat16 and not flags else ""
+        own, also_halved = ours(recipe, photos), has_bfloat16 and (recipe, count, large) in IN_BFLOAT16
+        halved = against(peer(photos, large, *flags, "--bfloat16"), own) if also_halved else ""
         label = f"{inputs.count(count):,} of {'12 megapixels' if large else '640 pixels'}"
         table.add(f"`{recipe}`", label, "command", str(own), against(peer(photos, large, *flags), own), halved)
         print(table.rows[-1], file=sys.stderr, flush=True)

@@ -63,7 +63,7 @@ def describe(network: torch.nn.Module, photos: Photos, workers: int, threads: in
 def tune(network: torch.nn.Module, photos: Photos) -> list[int]:
     """The best batch size first, then the best workers and threads for it."""
     cores = os.cpu_count() or 1
-    photos.files = photos.files[: 6 * cores]
+    photos.files = photos.files[: 4 * cores]
 
     def seconds(settings: list[int]) -> float:
         started = time.perf_counter()
@@ -71,7 +71,7 @@ def tune(network: torch.nn.Module, photos: Photos) -> list[int]:
         return time.perf_counter() - started
 
     describe(network, Photos(photos.files[:1], photos.sift), 0, cores, 1)
-    batch = min(([0, cores, size] for size in (1, 6)), key=seconds)[2]
+    batch = min(([0, cores, size] for size in (1, 4)), key=seconds)[2]
     shares = {(0, cores), (max(1, cores // 2), max(1, cores // 2)), (max(1, cores // 2), cores), (cores, cores)}
     return min(([*share, batch] for share in sorted(shares)), key=seconds)
 

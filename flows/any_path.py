@@ -8,7 +8,6 @@ from prefect import Flow
 
 from resight.tasks.any_path import with_printable_errors
 
-Request = TypeVar("Request")
 Result = TypeVar("Result")
 
 
@@ -19,6 +18,6 @@ class _AnyPathFlow(Flow[..., Result]):
         return json.loads(text.encode(errors="replace"))
 
 
-def any_path_flow(name: str) -> Callable[[Callable[[Request], Result]], Flow[..., Result]]:
-    """As `prefect.flow`, for a function of one request."""
+def any_path_flow(name: str) -> Callable[[Callable[..., Result]], Flow[..., Result]]:
+    """As `prefect.flow`, with nothing persisted."""
     return lambda function: _AnyPathFlow(with_printable_errors(function), name=name, persist_result=False)

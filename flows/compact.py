@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from prefect import flow, get_run_logger
+from prefect import get_run_logger
 
+from resight.flows.any_path import any_path_flow
 from resight.pipeline_lib.store.compaction import CompactReport
 from resight.tasks.compact import compact
 
 
-@flow(name="compact", persist_result=False)
+@any_path_flow("compact")
 def compact_flow(index: Path, prune: bool = False) -> CompactReport:
     """Give back the space of images that are gone."""
     report = compact(index.expanduser(), prune)

@@ -3,9 +3,9 @@
 from itertools import islice
 from pathlib import Path
 
-from prefect import flow
 from prefect.artifacts import create_table_artifact
 
+from resight.flows.any_path import any_path_flow
 from resight.pipeline_lib.errors import UserError
 from resight.pipeline_lib.records import Box, Hit
 from resight.pipeline_lib.report.hits import hit_rows
@@ -16,7 +16,7 @@ from resight.tasks.query import search
 ARTIFACT_ROWS = 1000
 
 
-@flow(name="query", persist_result=False)
+@any_path_flow("query")
 def query_flow(
     image: Path,
     index: Path,

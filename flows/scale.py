@@ -2,15 +2,14 @@
 
 from pathlib import Path
 
-from prefect import flow
-
+from resight.flows.any_path import any_path_flow
 from resight.pipeline_lib.scale.plan import ScaleReport, ScaleRequest
 from resight.pipeline_lib.scale.run import ScaleRun
 from resight.tasks.scale import scan_wave, write_wave
 
 
 def run_scale_flow(run: ScaleRun) -> ScaleReport:
-    @flow(name="bench-scale", persist_result=False)
+    @any_path_flow("bench-scale")
     def scale(request: ScaleRequest) -> ScaleReport:
         while run.done < request.count:
             write_wave(run)

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from resight.pipeline_lib.store import compaction
 from resight.pipeline_lib.store.compaction import CompactReport
+from resight.tasks.any_path import any_path_task
 
 
-@task(name="compact", cache_policy=NO_CACHE, persist_result=False)
+@any_path_task("compact")
 def compact(index: Path, prune: bool) -> CompactReport:
     return compaction.compact(index, prune)

@@ -2,18 +2,16 @@
 
 from functools import partial
 
-from prefect import task
-from prefect.cache_policies import NO_CACHE
-
 from resight.pipeline_lib.scale.run import ScaleRun
+from resight.tasks.any_path import any_path_task
 from resight.tasks.graphs.scan import scan_index
 
 
-@task(name="write-wave", cache_policy=NO_CACHE, persist_result=False)
+@any_path_task("write-wave")
 def write_wave(run: ScaleRun) -> None:
     run.write_wave()
 
 
-@task(name="scan-wave", cache_policy=NO_CACHE, persist_result=False)
+@any_path_task("scan-wave")
 def scan_wave(run: ScaleRun) -> None:
     run.scan_wave(partial(scan_index, workers=run.request.workers))

@@ -20,6 +20,7 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith(("PREFECT_", "RESIGHT_")) and name != "RESIGHT_WEIGHTS"]:
     del os.environ[name]
 os.environ["PREFECT_PROFILES_PATH"] = os.devnull
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # on inputs this small, more threads only spin
 
 
 @pytest.fixture(scope="session")

@@ -19,5 +19,5 @@ def test_the_query_flow_gives_the_apis_hits_and_leaves_a_table(prefect, tmp_path
     table = json.loads(Artifact.get("hits").data)
     assert [(row["rank"], row["score"]) for row in table] == [(rank, hit.score) for rank, hit in enumerate(hits, 1)]
     assert str(tmp_path / "photos" / "caf\\xe9.png") in [row["path"] for row in table]
-    with pytest.raises(resight.UserError, match="nowhere"):
-        query_flow(tmp_path / "nowhere.png", tmp_path / "index")
+    with pytest.raises(resight.UserError, match=r"nowh\\xe8re"):
+        query_flow(tmp_path / "nowh\udce8re.png", tmp_path / "index")
