@@ -60,8 +60,10 @@ def count_inliers(ours: RootSift, theirs: RootSift) -> int:
     partners = cosines.argmax(axis=1)
     best = cosines[rows, partners]
     cosines[rows, partners] = -1
-    clear = 1 - best < 0.85**2 * (1 - cosines.max(axis=1))
-    if clear.sum() < 3:
+    clear = np.flatnonzero(1 - best < 0.85**2 * (1 - cosines.max(axis=1)))
+    clear = clear[np.argsort(-best[clear])]
+    clear = clear[np.unique(partners[clear], return_index=True)[1]]  # one to one, or a map onto one point would win
+    if len(clear) < 3:
         return 0
     _, inliers = cv2.estimateAffine2D(ours.places[clear], theirs.places[partners[clear]], ransacReprojThreshold=8)
     return 0 if inliers is None else int(inliers.sum())

@@ -98,7 +98,7 @@ def _search(
     counts = [0] * len(queries)
     if recipe.shortlist and settings.rerank != 0:
         floor = -math.inf if least is None else least
-        stage = SecondStage(snapshot, recipe, settings, floor, partial(scan, less=1), progress)
+        stage = SecondStage(snapshot, recipe, settings, floor, scan, progress)
         matches, counts = map(list, zip(*stage.search(queries), strict=True))
     else:
         matches = list(map(expanded, queries)) if settings.expand else scan(queries, settings.limit, least=least)

@@ -7,32 +7,29 @@ from itertools import chain
 import numpy as np
 from dask.system import CPU_COUNT
 from dask.task_spec import Task, TaskRef
-from numpy.typing import NDArray
 
 from resight.pipeline_lib.describe.details import unpack_views
 from resight.pipeline_lib.describe.recipe import Recipe
 from resight.pipeline_lib.records import Progress, Query
 from resight.pipeline_lib.search.hits import Match, best_of
 from resight.pipeline_lib.search.request import SearchSettings
-from resight.pipeline_lib.search.rerank import expansion, shortlist
+from resight.pipeline_lib.search.rerank import shortlist
+from resight.pipeline_lib.search.rerank.expansion import Expansion
 from resight.pipeline_lib.search.rerank.pattern import Pattern, pattern_of
 from resight.pipeline_lib.store.reader import Snapshot
 from resight.tasks.graphs.threads import compute
 
-FirstStage = Callable[[Sequence[Sequence[Query]], int | None, NDArray[np.bool_] | None], list[list[Match]]]
 _TASK = 64  # the most images in one
 _STEP = 1024  # images between two reports of progress
 
 
 @dataclass(frozen=True, slots=True)
 class SecondStage:
-    """`first_stage(queries, k, eligible)` gives scores less 1, so that they lie below all of the re-ranker's."""
-
     snapshot: Snapshot
     recipe: Recipe
     settings: SearchSettings
     least: float
-    first_stage: FirstStage
+    first_stage: Callable[..., list[list[Match]]]  # (queries, k, eligible=None, less=0), as in query.py
     progress: Progress
 
     def search(self, queries: Sequence[Sequence[Query]]) -> list[tuple[list[Match], int]]:
@@ -42,7 +39,7 @@ class SecondStage:
             found = map(self._search_all, queries)
         else:
             k = depth if self.least > 0 else limit and max(limit, depth)
-            rankings = self.first_stage(queries, k, None)
+            rankings = self.first_stage(queries, k, less=1)  # what is not re-ranked scores below all that is
             found = (self._search_best(*each, depth) for each in zip(queries, rankings, strict=True))  # type: ignore
         return [([match for match in matches if match.score >= self.least], count) for matches, count in found]
 
@@ -54,7 +51,7 @@ class SecondStage:
             later = {match.id for match in ranking[depth // 2 : depth]}
             if not any(match.score >= self.least and match.id in later for match in done):
                 break
-            (ranking,) = self.first_stage([examples], 2 * depth, None)
+            (ranking,) = self.first_stage([examples], 2 * depth, less=1)
             done += self._rerank(patterns, ranking[depth:])
             depth *= 2
         matches = best_of([done])
@@ -79,13 +76,12 @@ class SecondStage:
         return best_of([best, passed, self._expand(examples, best[:depth]) if self.settings.expand else []]), count
 
     def _expand(self, examples: Sequence[Query], direct: list[Match]) -> list[Match]:
-        def scan(queries: list[Query], known: Collection[int]) -> list[list[Match]]:
+        def scan(queries: list[Query], k: int, but: Collection[int]) -> list[list[Match]]:
             eligible = np.array(self.snapshot.eligible)
-            eligible[list(known)] = False
-            return self.first_stage([[query] for query in queries], expansion.NEIGHBOURS, eligible)
+            eligible[list(but)] = False
+            return self.first_stage([[query] for query in queries], k, eligible)
 
-        is_whole = all(example.is_whole for example in examples)
-        return expansion.expand(self.snapshot, direct, self.recipe.heads, is_whole, scan, self._rerank)
+        return Expansion(self.snapshot, examples, scan, self._rerank).expand(direct)
 
     def _rerank(self, patterns: Sequence[Pattern], matches: Sequence[Match]) -> list[Match]:
         workers = self.settings.workers or CPU_COUNT
@@ -99,4 +95,4 @@ class SecondStage:
 
 
 def _patterns(examples: Sequence[Query]) -> list[Pattern]:
-    return [pattern_of(unpack_views(example.details)) for example in examples]
+    return [pattern_of(unpack_views(example.details), example.is_whole) for example in examples]

@@ -11,6 +11,7 @@ from resight.pipeline_lib.search.rerank.pattern import SWATCH
 
 _WEIGHTS = centrality(cell_centres(SWATCH, SWATCH)).reshape(SWATCH, SWATCH) ** 1.5
 _WEIGHTS /= _WEIGHTS.sum()
+_LEVELS = 6  # of each channel in a histogram
 _DARK = 60  # added to a pixel's sum, since the hue of a dark one is noise
 _GREY = 4e-4  # added to the variances, so that two grey pictures neither agree nor disagree
 
@@ -23,10 +24,19 @@ def _chroma(pixel: NDArray) -> tuple[float, float]:
 
 
 @rough_kernel
+def _bin(pixel: NDArray) -> int:
+    return ((pixel[0] * _LEVELS >> 8) * _LEVELS + (pixel[1] * _LEVELS >> 8)) * _LEVELS + (pixel[2] * _LEVELS >> 8)
+
+
+@rough_kernel
 def match_colours(ours: NDArray, theirs: NDArray, affine: Affine) -> tuple[float, float]:
-    """From -1 to 1: how alike the two vary in chroma from place to place, whatever the tint of the light."""
+    """How alike the two are in chroma and in palette.
+
+    The first, from -1 to 1, asks whether they vary alike from place to place, whatever the tint of the light. The
+    second, from 0 to 1, is the overlap of their histograms. What falls outside the image lowers both.
+    """
     weight = product = squares = our_a = our_b = their_a = their_b = 0.0
-    histograms = np.zeros((2, 216), np.float32)
+    histograms = np.zeros((2, _LEVELS**3), np.float32)
     for row in range(SWATCH):
         for column in range(SWATCH):
             x, y = (column + 0.5) / SWATCH, (row + 0.5) / SWATCH
@@ -35,8 +45,8 @@ def match_colours(ours: NDArray, theirs: NDArray, affine: Affine) -> tuple[float
                 p, q = ours[row, column], theirs[int(v * THUMBNAIL), int(u * THUMBNAIL)]
                 (a, b), (c, d) = _chroma(p), _chroma(q)
                 share = _WEIGHTS[row, column]
-                histograms[0, (p[0] // 43 * 6 + p[1] // 43) * 6 + p[2] // 43] += share
-                histograms[1, (q[0] // 43 * 6 + q[1] // 43) * 6 + q[2] // 43] += share
+                histograms[0, _bin(p)] += share
+                histograms[1, _bin(q)] += share
                 weight, product = weight + share, product + share * (a * c + b * d)
                 squares += share * (a * a + b * b + c * c + d * d)
                 our_a, our_b = our_a + share * a, our_b + share * b

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from resight.pipeline_lib.compiled import rough_kernel
@@ -16,24 +17,34 @@ from resight.pipeline_lib.search.rerank.patches import match_patches
 from resight.pipeline_lib.search.rerank.pattern import Pattern, width_of
 
 CHANCE = 3  # keypoints that agree by accident
-KEYPOINT_WEIGHT, COLOUR_WEIGHT = 0.15, 0.2
-EVEN = 0.55  # the evidence that scores one half
+WEIGHTS = 0.15, 0.3  # of the keypoints; and how far patches count whatever the palettes
+_EVEN = 0.5  # the evidence that scores one half
 _TRUSTED = 8  # keypoints from which their map is better than the patches'
 
 
 class Evidence(NamedTuple):
     patches: float  # 0 to 1
     inliers: int
-    colour: float  # -1 to 1
+    chroma: float  # -1 to 1
+    palette: float  # 0 to 1; always 1 for a box, which may well be sought in another light
     box: Box
-    hist: float = 0.0
 
     @property
     def score(self) -> float:
         """From 0 to 1. It depends on the two pictures alone, so it means the same in every collection."""
-        keypoints = math.log(max(self.inliers / CHANCE, 1))
-        total = self.patches + keypoints * (KEYPOINT_WEIGHT + COLOUR_WEIGHT * self.colour)
-        return total**3 / (total**3 + EVEN**3) if total > 0 else 0.0
+        total = float(weigh(self.patches, self.inliers, self.chroma, self.palette))
+        return total**3 / (total**3 + _EVEN**3)
+
+
+def weigh(patches: Any, inliers: Any, chroma: Any, palette: Any, weights: tuple[float, float] = WEIGHTS) -> Any:
+    """Of numbers or arrays.
+
+    Things of one kind have patches in common, so beyond a point these count only as far as the palettes agree. Chroma
+    counts as far as keypoints show that the right places were compared.
+    """
+    keypoint_weight, kindred = weights
+    likeness = np.minimum(patches, kindred + (patches - kindred) * palette**4)
+    return likeness + keypoint_weight * (1 + chroma) * np.log(np.maximum(inliers / CHANCE, 1))
 
 
 def compare(patterns: Sequence[Pattern], views: Sequence[View]) -> Evidence:
@@ -42,15 +53,15 @@ def compare(patterns: Sequence[Pattern], views: Sequence[View]) -> Evidence:
     for view in views:
         width = width_of(view.frame)
         for pattern in patterns:
-            patches, inliers, colour, affine, hist = _compare(pattern, *view[1:], width)
-            found.append(Evidence(patches, inliers, colour, _box(affine, view.frame, views[0].frame), hist))
-    return max(found, key=lambda evidence: evidence.score)
+            patches, inliers, chroma, palette, affine = _compare(pattern, *view[1:], width)
+            found.append(Evidence(patches, inliers, chroma, palette, _box(affine, view.frame, views[0].frame)))
+    return found[0] if len(found) == 1 else max(found, key=lambda evidence: evidence.score)
 
 
 @rough_kernel
 def _compare(
     pattern: Pattern, patches: NDArray, codes: NDArray, points: NDArray, thumbnail: NDArray, width: float
-) -> tuple[float, int, float, Affine, float]:
+) -> tuple[float, int, float, float, Affine]:
     mean, best, affine, scales = 0.0, 0.0, NOWHERE, len(pattern.patches.widths)
     for view in range(scales):
         likeness, placed = match_patches(pattern.patches, view, patches, width)
@@ -62,8 +73,8 @@ def _compare(
         inliers, placed = match_keypoints(pattern.keypoints, view, codes, points, width)
         if inliers > most and area(placed) > 0:
             most, affine = inliers, placed if inliers >= _TRUSTED else affine
-    colour, hist = match_colours(pattern.colours, thumbnail, affine)
-    return mean, most, colour, affine, hist
+    chroma, palette = match_colours(pattern.colours, thumbnail, affine)
+    return mean, most, chroma, palette if pattern.is_whole else 1.0, affine
 
 
 def _box(affine: Affine, view: Box, image: Box) -> Box:

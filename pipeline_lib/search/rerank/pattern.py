@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,6 +13,7 @@ from resight.pipeline_lib.records import Box
 from resight.pipeline_lib.store.contents import starts_of
 
 SWATCH = 24  # pixels a side of the query's colours
+_FLAT = 8  # grey levels from one pixel of a thumbnail to the next, at which a patch counts half
 
 
 class Features(NamedTuple):
@@ -27,6 +29,7 @@ class Pattern(NamedTuple):
     patches: Features
     keypoints: Features
     colours: NDArray[np.uint8]  # (SWATCH, SWATCH, 3)
+    is_whole: bool  # whether it is an image, not a box in one
 
 
 def width_of(frame: Box) -> float:
@@ -34,7 +37,7 @@ def width_of(frame: Box) -> float:
     return ((frame[2] - frame[0]) / (frame[3] - frame[1])) ** 0.5
 
 
-def pattern_of(views: Sequence[View], part: Box = (0, 0, 1, 1)) -> Pattern:
+def pattern_of(views: Sequence[View], is_whole: bool, part: Box = (0, 0, 1, 1)) -> Pattern:
     """What lies in one `part` of each view, given in fractions."""
     corner, size = np.array(part[:2]), np.array(part[2:]) - part[:2]
     patches, keypoints = [], []
@@ -42,7 +45,7 @@ def pattern_of(views: Sequence[View], part: Box = (0, 0, 1, 1)) -> Pattern:
         width = width_of(view.frame) * width_of(part)
         places = (cell_centres(*view.patches.shape[:2]) - corner) / size
         if (inside := (np.abs(places - 0.5) <= 0.5).all(axis=1)).any():
-            weights = centrality(places[inside])
+            weights = (centrality(places) * _texture(view))[inside]
             values = np.column_stack([places[inside] * (width, 1 / width), weights / weights.sum()])
             patches.append((width, view.patches.reshape(len(places), -1)[inside], values))
         points = view.points / POINT_STEPS
@@ -52,7 +55,16 @@ def pattern_of(views: Sequence[View], part: Box = (0, 0, 1, 1)) -> Pattern:
             values = np.column_stack([places[inside] * (width, 1 / width), shapes])
             keypoints.append((width, view.codes[inside], values))
     x, y = ((corner + cell_centres(SWATCH, SWATCH) * size) * THUMBNAIL).astype(int).T
-    return Pattern(_features(patches), _features(keypoints), views[0].thumbnail[y, x].reshape(SWATCH, SWATCH, 3))
+    colours = views[0].thumbnail[y, x].reshape(SWATCH, SWATCH, 3)
+    return Pattern(_features(patches), _features(keypoints), colours, is_whole)
+
+
+def _texture(view: View) -> NDArray[np.float32]:
+    """Near 0 for a flat patch, which would match any sky or backdrop, and near 1 for a busy one."""
+    pixels = view.thumbnail.astype(np.float32)
+    steps = sum(np.abs(np.diff(pixels, axis=axis, append=pixels.take([-1], axis))).mean(axis=2) for axis in (0, 1))
+    steps = cv2.resize(cv2.blur(np.asarray(steps), (2, 2)), view.patches.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return ((steps.ravel() + 0.2) / (steps.ravel() + _FLAT)).astype(np.float32)
 
 
 def _features(views: list[tuple[float, NDArray[np.uint64], NDArray[np.floating]]]) -> Features:

@@ -23,7 +23,7 @@ def random_view(rng, rows=24, columns=24, keypoints=300, frame=(0, 0, 600, 600))
 
 
 def evidence(query, *image, part=(0, 0, 1, 1)):
-    return compare([pattern_of([query], part)], unpack_views(pack_views(image)))
+    return compare([pattern_of([query], True, part)], unpack_views(pack_views(image)))
 
 
 @given(seeds, st.integers(1, 70), st.integers(2, 70), st.sampled_from([2, 6]), st.sampled_from([4, 2**64]))
@@ -109,5 +109,6 @@ def test_other_colours_lower_the_score():
     view = random_view(np.random.default_rng(0))
     view.thumbnail[:] = view.thumbnail[::8, ::8].repeat(8, axis=0).repeat(8, axis=1)
     same, other = evidence(view, view), evidence(view, view._replace(thumbnail=255 - view.thumbnail))
-    assert same.colour > 0.9 > -0.5 > other.colour
+    assert same.chroma > 0.9 > -0.5 > other.chroma
+    assert same.palette > 0.9 > 0.5 > other.palette
     assert same.score > other.score

@@ -1,0 +1,81 @@
+"""What each part of the re-ranker's score is worth, and whether its weights hold on a set that did not choose them.
+
+    python -m benchmarks.ablation DATASETS INDEX
+
+INDEX holds the six sets under the recipe `default`, as `benchmarks.accuracy` leaves it. Every image is re-ranked.
+"""
+
+import argparse
+from itertools import product
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.accuracy import PAGE, SETS, percentages, stored_images, views_of_query
+from benchmarks.tables import Table, write_tables
+from resight.pipeline_lib.evaluate.dataset import DataSet
+from resight.pipeline_lib.evaluate.readers import read_dataset
+from resight.pipeline_lib.evaluate.scoring import Ranking, score_rankings
+from resight.pipeline_lib.search.rerank.compare import compare, weigh
+from resight.pipeline_lib.search.rerank.pattern import pattern_of
+from resight.pipeline_lib.search.rerank.shortlist import views_of
+
+GRID = list(product((0.05, 0.1, 0.15, 0.2, 0.3), (0.1, 0.2, 0.3, 0.4, 1)))
+# Which of a query's views each variant keeps. They are its scales, and then it plain, negative and twice slanted.
+VARIANTS = {
+    "The whole score": lambda views: views,
+    "One scale of the query, not three": lambda views: views[:1] + views[-4:],
+    "No negative of the query": lambda views: views[:-3] + views[-2:],
+    "No slanted views of the query": lambda views: views[:-2],
+}
+
+
+def gather(dataset: DataSet, index: Path) -> NDArray[np.float64]:
+    """(variants, 4, queries, images): the evidence of patches, keypoints, chroma and palette."""
+    snapshot, matches = stored_images(index, dataset)
+    images = dict(views_of(snapshot, matches))
+    evidence = []
+    for topic in dataset.topics:
+        views = views_of_query(dataset, topic)
+        patterns = [pattern_of(keep(views), topic.box is None) for keep in VARIANTS.values()]
+        evidence.append([[compare([pattern], images[match])[:4] for match in matches] for pattern in patterns])
+    return np.array(evidence).transpose(1, 3, 0, 2)
+
+
+def mean_precision(dataset: DataSet, scores: NDArray[np.floating]) -> float:
+    ties = 1e-9 * np.random.default_rng(0).random(scores.shape)
+    (setup,) = score_rankings(dataset, map(Ranking.of_scores, scores + ties)).values()
+    return setup.means["mAP"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("datasets", type=Path)
+    parser.add_argument("index", type=Path)
+    arguments = parser.parse_args()
+    rows: dict[str, list[float]] = {}
+    grids = []
+    for name in SETS:
+        dataset = read_dataset(arguments.datasets / name)
+        evidence = gather(dataset, arguments.index)
+        patches, inliers, chroma, palette = evidence[0]
+        scores = {label: weigh(*each) for label, each in zip(VARIANTS, evidence, strict=True)}
+        scores["No colour"] = weigh(patches, inliers, 0, 1)
+        scores["No patches"] = weigh(0, inliers, chroma, palette)
+        scores["Patches alone"] = patches
+        for label, each in scores.items():
+            rows.setdefault(label, []).append(mean_precision(dataset, each))
+        grids.append({weights: mean_precision(dataset, weigh(*evidence[0], weights)) for weights in GRID})
+    for name, grid in zip(SETS, grids, strict=True):
+        chosen = max(GRID, key=lambda weights: fmean(other[weights] for other in grids if other is not grid))
+        print(f"Without {name}, the best weights are {chosen}.")
+        rows.setdefault("Both weights chosen on the other five sets", []).append(grid[chosen])
+    table = Table("ablation", ("mAP", *SETS, "mean"), [(label, *percentages(row)) for label, row in rows.items()])
+    print(table.markdown())
+    write_tables(PAGE, [table])
+
+
+if __name__ == "__main__":
+    main()
