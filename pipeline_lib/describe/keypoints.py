@@ -1,5 +1,6 @@
 """Find RootSIFT keypoints, and aggregate a picture's into a few vectors that the scan can compare."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -22,7 +23,7 @@ class Keypoints(NamedTuple):
     @property
     def places(self) -> NDArray[np.float32]:
         """(n, 2): x and y in fractions of the picture."""
-        return self.points[:, :2] / np.float32(POINT_STEPS)
+        return (self.points[:, :2] / POINT_STEPS).astype(np.float32)
 
     def take(self, which: NDArray[np.integer]) -> "Keypoints":
         return Keypoints(self.points[which], self.descriptors[which], self.strengths[which])
@@ -35,7 +36,8 @@ class Keypoints(NamedTuple):
 
 def find_keypoints(pixels: NDArray[np.uint8], count: int) -> Keypoints:
     rows, columns = pixels.shape[:2]
-    found, descriptors = (), None
+    found: Sequence[cv2.KeyPoint] = ()
+    descriptors = None
     if count and min(rows, columns) >= 8:
         detector = cv2.SIFT.create(count, contrastThreshold=_CONTRAST)
         found, descriptors = detector.detectAndCompute(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), None)
@@ -60,7 +62,7 @@ def aggregate(values: NDArray, weights: NDArray, words: NDArray) -> NDArray[np.f
         for at in range(len(across)):
             for word in range(len(words)):
                 distances[word] += (values[number, at] - across[at, word]) ** 2
-        word = np.argmin(distances)
+        word = int(np.argmin(distances))
         stretch = weights[number] / np.sqrt(distances[word] + np.float32(1e-12))
         for at in range(len(across)):
             sums[word, at] += stretch * (values[number, at] - words[word, at])

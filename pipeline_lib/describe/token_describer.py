@@ -32,7 +32,7 @@ class TokenDescriber:
     def describe(self, picture: Picture) -> Description:
         recipe, (rows, columns) = self.recipe, picture.pixels.shape[:2]
         tiles = choose_tiles(rows, columns, recipe.tiles, recipe.query_pixels // 4)
-        vectors, boxes, views = [], [], []
+        vectors, boxes, views = list[NDArray](), list[NDArray](), list[View]()
         for x1, y1, x2, y2 in [(0, 0, columns, rows), *tiles]:
             pixels = self._reduced(picture.pixels[y1:y2, x1:x2])
             frame = tuple(_placed(np.array([x1, y1, x2, y2]) / (columns, rows, columns, rows), picture.frame).tolist())

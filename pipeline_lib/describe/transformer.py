@@ -41,7 +41,7 @@ class Transformer:
         self._network, self.patch, self.dim = network, network.patch, network.dim
 
     def __call__(self, pixels: NDArray[np.uint8], tokens: int) -> Tokens:
-        rows, columns = choose_grid(*pixels.shape[:2], tokens)
+        rows, columns = choose_grid(pixels.shape[0], pixels.shape[1], tokens)
         resized = Image.fromarray(pixels).resize((columns * self.patch, rows * self.patch), Image.Resampling.BICUBIC)
         output = self._network(np.asarray(resized))
         grid = output[self._network.prefix :].reshape(rows, columns, 3, -1)

@@ -15,7 +15,7 @@ def hit_rows(query: int, hits: Sequence[Hit], name: str | None = None) -> Iterat
         yield row | {"box": hit.box and list(hit.box), "reranked": hit.reranked, "inliers": hit.inliers}
 
 
-def hit_table(hits: Hits) -> str:
+def hit_table(hits: Hits, least: float | None = None) -> str:
     """The path comes last and whole, so that it can be copied however long it is."""
     columns = [
         _column("rank", [str(rank) for rank in range(1, len(hits) + 1)], ">"),
@@ -25,7 +25,7 @@ def hit_table(hits: Hits) -> str:
         ["path", *(printable(hit.path) for hit in hits)],
     ]
     lines = list(map("  ".join, zip(*filter(None, columns), strict=True))) if hits else ["No hits."]
-    return "\n".join([*lines, reranking_note(hits)] if hits.reranked else lines)
+    return "\n".join([*lines, reranking_note(hits, least)] if hits.reranked else lines)
 
 
 def _column(heading: str, cells: list[str], align: str) -> list[str]:
@@ -33,10 +33,10 @@ def _column(heading: str, cells: list[str], align: str) -> list[str]:
     return [f"{cell:{align}{width}}" for cell in (heading, *cells)]
 
 
-def reranking_note(hits: Hits) -> str:
+def reranking_note(hits: Hits, least: float | None) -> str:
     note = f"Re-ranked {hits.reranked:,} image{'s' * (hits.reranked != 1)}."
-    if not hits:  # the user's own threshold may have hidden a confident one
-        return note
+    if not hits and least is not None and least > CONFIDENT:  # which may have hidden a confident one
+        return f"{note} Nothing scores {least:g} or more."
     if sure := sum(hit.score >= CONFIDENT for hit in hits):
         return f"{note} Confident matches, which score {CONFIDENT} or more: {sure:,} of these {len(hits):,}."
     return f"{note} There is no confident match: nothing scores {CONFIDENT} or more."

@@ -40,7 +40,8 @@ def run_queries(
     manifest = reader.snapshot().manifest
     recipe = recipe_of(reader.index, manifest)
     settings.check_for(recipe)
-    step = min(32 if recipe.shortlist else 256, queries_at_once(manifest, settings.limit))
+    held = settings.limit and max(settings.limit, 0 if settings.rerank == "all" else settings.rerank or 0)
+    step = min(32 if recipe.shortlist else 256, queries_at_once(manifest, held))
     for first in range(0, len(queries), step):
         groups = [[query] if isinstance(query, Example) else query for query in queries[first : first + step]]
         described = iter(_describe(reader, manifest, recipe, list(chain(*groups)), settings))

@@ -105,6 +105,7 @@ def test_a_threshold_deepens_the_shortlist_while_matches_keep_coming(index, hits
 def test_the_table_says_when_nothing_is_confident_and_json_what_was_reranked(library, search):
     photo("horse").save(absent := library.root / "horse.png")
     assert "Re-ranked 10 images. There is no confident match" in search(absent).out
+    assert "no confident match" in search(absent, "--min-score", CONFIDENT).out
     outcome = search(library.root / "query.png", "--box", ",".join(map(str, FACE)), "--rerank", 3, "-k", 4, "--json")
     assert [(hit["reranked"], hit["inliers"] is None) for hit in outcome.lines] == [(True, False)] * 3 + [(False, True)]
     assert "Re-ranked 3 images" in outcome.err
@@ -167,6 +168,13 @@ def test_detailed_finds_an_object_too_small_for_one_pass(tmp_path):
     library = library_of(tmp_path, scenes, recipe_file(tmp_path, 'extends = "detailed"\ntokens = 100'))
     (hit,) = resight.open(library.index).search(photo("astronaut"), FACE, min_score=CONFIDENT)
     assert (names([hit]), best_overlap(hit.box, [(1500, 300, 1610, 410)]) > 0.7) == (["rocket"], True)
+
+
+def test_an_emptied_index_has_no_hits(tmp_path):
+    library = library_of(tmp_path, {"cat": photo("cat").resize((90, 60))})
+    resight.remove(library.photos / "cat.png", library.index)
+    for rerank in None, "all":
+        assert resight.open(library.index).search(data.cat()[:50, :50], rerank=rerank, expand=True) == []
 
 
 def test_any_timm_transformer_can_be_named(tmp_path):

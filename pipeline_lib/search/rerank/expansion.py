@@ -29,7 +29,7 @@ Reranker = Callable[[Sequence[Pattern], Sequence[Match]], list[Match]]
 
 
 class Expansion:
-    """Of one query. Its work is bounded, and depends neither on K nor on a threshold."""
+    """Of one query. Its work is bounded, and does not depend on K."""
 
     def __init__(self, snapshot: Snapshot, examples: Sequence[Query], scan: Scanner, rerank: Reranker) -> None:
         self._snapshot, self._examples, self._scan, self._rerank = snapshot, examples, scan, rerank
@@ -46,7 +46,7 @@ class Expansion:
         return list(self._best.values())
 
     def _follow_twins(self) -> None:
-        """Walk through images that hardly differ as wholes, like the frames of a turn. The weakest step is the score."""
+        """Walk through images that hardly differ, like the frames of a turn. The weakest step is the score."""
         weights = np.array([0.5, 0.5, *[0] * (self._heads - 1)], np.float32)  # the class token and the colours
         if wholes := [Query(example.probes, weights) for example in self._examples if example.is_whole]:
             for twin in best_of(self._scan(wholes, _TWINS, ())):

@@ -12,9 +12,11 @@ from resight.pipeline_lib.compiled import kernel
 _FAR = 1 << 30
 
 
-@intrinsic
-def _ones(typing: Any, word: Any) -> Any:
+def _count_ones(typing: Any, word: Any) -> Any:
     return types.uint64(types.uint64), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
+
+
+_ones: Any = intrinsic(_count_ones)
 
 
 @kernel

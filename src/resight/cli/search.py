@@ -88,11 +88,11 @@ def search(
         if as_json:
             sys.stdout.writelines(json.dumps(hit) + "\n" for hit in hit_rows(number, hits, name))
             if hits.reranked:
-                print(f"Query {number}: " * (queries is not None) + reranking_note(hits), file=sys.stderr)
+                print(f"Query {number}: " * (queries is not None) + reranking_note(hits, min_score), file=sys.stderr)
         elif queries is None:
-            print(hit_table(hits))
+            print(hit_table(hits, min_score))
         else:
-            print(f"{printable(f'Query {number}: {name or rows[0].image}')}\n{hit_table(hits)}\n")
+            print(f"{printable(f'Query {number}: {name or rows[0].image}')}\n{hit_table(hits, min_score)}\n")
         if sheet is not None:
             drawn.append((sound[0], hits if len(drawn) <= MAX_LINES else []))
     if sheet is not None and drawn:
