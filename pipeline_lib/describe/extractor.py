@@ -1,6 +1,8 @@
 """A network's activations for regions of an image: one pass for each, or one pass for all and `roi_align`."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Protocol
 
@@ -48,9 +50,24 @@ class ConvNetExtractor:
         if self._precision == torch.bfloat16:
             pack_layers(self._network)
         self.fingerprint = fingerprint_weights(file)
+        on_cpu = self._device.type == "cpu"
+        self._step, self._turn = (1, nullcontext()) if on_cpu else (_GPU_MAPS_AT_ONCE, threading.Lock())
+
+    def extract(
+        self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
+    ) -> NDArray[np.float32]:
+        """Threads take turns at a GPU, which works in half precision, and in smaller steps if memory runs out."""
+        with self._turn, torch.autocast("cuda", torch.float16) if self._device.type == "cuda" else nullcontext():
+            while True:
+                try:
+                    return self._extract(pixels, boxes, planes, recipe)
+                except torch.OutOfMemoryError:
+                    if self._step == 1:
+                        raise
+                    self._step //= 2
 
     @torch.inference_mode()
-    def extract(
+    def _extract(
         self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe
     ) -> NDArray[np.float32]:
         image = Image.fromarray(pixels)
@@ -60,8 +77,7 @@ class ConvNetExtractor:
             maps_of = partial(self._align, shared)
         else:
             maps_of = partial(self._crop, image, planes, recipe)
-        step = 1 if self._device.type == "cpu" else _GPU_MAPS_AT_ONCE
-        activations = []
+        step, activations = self._step, []
         for some in _in_runs(boxes, _REGIONS_AT_ONCE):
             pooled = torch.cat([self._network.condense(maps_of(few).flatten(0, 1)) for few in _in_runs(some, step)])
             activations.append(self._network.connect(pooled, recipe.layer))

@@ -261,3 +261,19 @@ def test_a_file_that_is_not_the_networks_weights_is_named(recipe, tmp_path):
 def test_an_unknown_proposer_lists_the_valid_ones(recipe):
     with pytest.raises(ValidationError, match="rpn, detr, selective-search, grid, whole"):
         recipe("ne-c", proposer="yolo")
+
+
+def test_fewer_regions_go_at_once_after_memory_runs_out(recipe, float32, monkeypatch):
+    describer = recipe("ne-raw").load("cpu")
+    picture = picture_of(np.random.default_rng(0).integers(0, 256, (60, 80, 3), np.uint8))
+    expected, align = describer.describe(picture).vectors, extractor.roi_align
+
+    def small_gpu(maps, windows, *arguments, **options):
+        if len(windows[0]) > 5:
+            raise torch.OutOfMemoryError
+        return align(maps, windows, *arguments, **options)
+
+    monkeypatch.setattr(extractor, "roi_align", small_gpu)
+    describer._extractor._step = 32
+    np.testing.assert_allclose(describer.describe(picture).vectors, expected, atol=1e-5)
+    assert describer._extractor._step == 4
