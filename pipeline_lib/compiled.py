@@ -4,7 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from numba import njit
+from numba import extending, njit
+
+intrinsic: Callable[..., Any] = extending.intrinsic  # whose own type forgets that kernels pass no typing context
 
 
 def kernel(function: Callable[..., Any], fastmath: bool = False) -> Any:

@@ -8,7 +8,8 @@ from llvmlite import ir
 from numba import config
 from numba.core import cgutils, codegen
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else codegen.get_host_cpu_features()
+_CHOSEN = config.CPU_FEATURES  # type: ignore[attr-defined]
+_FEATURES = codegen.get_host_cpu_features() if _CHOSEN is None else _CHOSEN
 WIDE = "+avx512bw" in _FEATURES  # 32 registers of 64 bytes
 _HAS_AVX2 = "+avx2" in _FEATURES
 REGISTER = 64 if WIDE else 32  # bytes

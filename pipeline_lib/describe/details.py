@@ -33,9 +33,9 @@ def pack_bits(values: NDArray[np.bool_]) -> NDArray[np.uint64]:
 
 def pack_views(views: Iterable[View]) -> bytes:
     pieces = []
-    for frame, *arrays in views:
-        patches, codes = arrays[:2]
-        pieces += [_HEADER.pack(*frame, LAYOUT, *patches.shape[:2], len(codes)), *(each.tobytes() for each in arrays)]
+    for view in views:
+        pieces.append(_HEADER.pack(*view.frame, LAYOUT, *view.patches.shape[:2], len(view.codes)))
+        pieces += [array.tobytes() for array in (view.patches, view.codes, view.points, view.thumbnail)]
     return b"".join(pieces)
 
 

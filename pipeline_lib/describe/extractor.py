@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Protocol
 
@@ -51,7 +51,8 @@ class ConvNetExtractor:
             pack_layers(self._network)
         self.fingerprint = fingerprint_weights(file)
         on_cpu = self._device.type == "cpu"
-        self._step, self._turn = (1, nullcontext()) if on_cpu else (_GPU_MAPS_AT_ONCE, threading.Lock())
+        self._step = 1 if on_cpu else _GPU_MAPS_AT_ONCE
+        self._turn: AbstractContextManager = nullcontext() if on_cpu else threading.Lock()
 
     def extract(
         self, pixels: NDArray[np.uint8], boxes: NDArray[np.float32], planes: Sequence[Plane], recipe: CropRecipe

@@ -10,7 +10,7 @@ from resight.pipeline_lib.settings import read_settings
 
 
 def find_weights(repository: str, named: str | None = None) -> Path:
-    """The weights file of a hub repository such as `timm/vgg16.tv_in1k`. Calls out only if it is not on this machine."""
+    """The weights file of a hub repository such as `timm/vgg16.tv_in1k`. Calls out only if it is not here."""
     if named is not None:
         if not Path(named).is_file():
             raise UserError(f"The recipe's weights file {named} does not exist; put it back, or correct the recipe.")

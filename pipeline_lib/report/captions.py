@@ -20,7 +20,7 @@ def load_font(size: int) -> ImageFont.FreeTypeFont:
     return ImageFont.truetype(folder / "DejaVuSans.ttf", size)  # Pillow goes on to the system's fonts
 
 
-def two_lines(text: str, font: ImageFont.FreeTypeFont, width: int) -> list[str]:
+def two_lines(text: str, font: ImageFont.FreeTypeFont, width: float) -> list[str]:
     """At most two lines. What does not fit is cut from the middle, since names tend to differ at their ends."""
     if len(text) > _LONGEST:
         text = f"{text[: _LONGEST // 2]}…{text[-_LONGEST // 2 :]}"

@@ -6,9 +6,9 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from resight.pipeline_lib import vector_code as code
+from resight.pipeline_lib.compiled import intrinsic
 from resight.pipeline_lib.vector_code import F32, I8, I16, I32, I64, REGISTER, WIDE, add_pairs, load, moved, pick
 
 ROWS = 4  # in a tile

@@ -61,10 +61,11 @@ def _encoded(vectors: Any, intake: Intake, first_id: int) -> Iterator[Contents]:
 def _matrices(vectors: Any) -> Iterator[Any]:
     if isinstance(vectors, str | bytes) or not isinstance(vectors, Iterable):
         yield vectors
-    elif hasattr(vectors, "chunks") and len(shape := getattr(vectors, "shape", ())) == 2:
+    elif hasattr(vectors, "chunks") and getattr(vectors, "ndim", 0) == 2:
         # An HDF5, Zarr or Dask array, which is not read all at once.
-        step = max(1, 16 * _CHUNK_VALUES // max(1, shape[1]))
-        yield from (vectors[start : start + step] for start in range(0, shape[0], step))  # type: ignore[index]
+        array: Any = vectors
+        step = max(1, 16 * _CHUNK_VALUES // max(1, array.shape[1]))
+        yield from (array[start : start + step] for start in range(0, array.shape[0], step))
     elif hasattr(vectors, "__array__"):
         yield vectors
     else:

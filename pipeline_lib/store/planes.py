@@ -13,7 +13,7 @@ def encode_planes(vectors: NDArray[np.floating]) -> dict[str, NDArray]:
     count = len(vectors)
     high, low = np.empty(vectors.shape, np.int8), np.empty(vectors.shape, np.int8)
     scale, residual = np.empty(count, np.float32), np.empty(count, np.float32)
-    vectors = np.require(vectors, np.float32 if vectors.dtype.itemsize <= 4 else np.float64, "CW")
+    vectors = np.require(vectors, np.float32 if vectors.dtype.itemsize <= 4 else np.float64, ["C", "W"])
     _encode(vectors, np.abs(vectors).max(axis=1).astype(np.float64), high, low, scale, residual)
     return {"high": high, "low": low, "scale": scale, "residual": residual}
 
@@ -30,7 +30,7 @@ def _encode(vectors: NDArray, peaks: NDArray, high: NDArray, low: NDArray, scale
             high[row], low[row], residual[row] = 0, 0, 0
             scale[row] = 0 if peak == 0 else np.nan
             continue
-        length = low_length = 0  # squared, and in integers, so that every processor gets the same
+        length = low_length = np.int64(0)  # squared, and in integers, so that every processor gets the same
         for column in range(vectors.shape[1]):
             code = np.int32(np.rint(vectors[row, column] / peak * _LARGEST_CODE))
             upper = (code + 128) >> 8

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -25,7 +26,7 @@ HEADER_BYTES = 4096
 _BLOCKS_AHEAD = 8  # that the disk fetches while one is screened
 _GATHER_BYTES = 1 << 22  # of one plane, read at a time for rescoring
 _WORTH_KEEPING = 0.05  # the share of a shard's images that takes as long to read one by one as all do at once
-_pread = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
+_pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 
 
 def as_bytes(array: NDArray) -> memoryview:

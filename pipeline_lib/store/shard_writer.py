@@ -44,7 +44,7 @@ def _data_sets(contents: Contents, receipt: bytes) -> dict[str, NDArray]:
     width = high.shape[1]
     marks = np.arange(0, len(high), max(1, BLOCK_BYTES // width))
     blocks = np.union1d(np.searchsorted(starts, marks), [len(contents.ids)])
-    arrays = {
+    arrays: dict[str, NDArray] = {
         "id": contents.ids,
         "key": contents.keys,
         "row_start": starts.astype(np.int32),

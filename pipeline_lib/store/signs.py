@@ -32,7 +32,7 @@ def rotation_flips(width: int) -> NDArray[np.float32]:
 
 
 @rough_kernel
-def rotate_rest(values: NDArray, centre: NDArray, flips: NDArray, spare: NDArray) -> tuple[float, NDArray]:
+def rotate_rest(values: NDArray, centre: NDArray, flips: NDArray, spare: NDArray) -> tuple[np.float32, NDArray]:
     """The padded vector's length along the centre, and its rest, rotated. Both arrays are overwritten.
 
     Each stage is a butterfly of a Hadamard transform, after random sign flips and followed by a perfect shuffle.

@@ -24,8 +24,9 @@ def metadata_of(read: Callable[[], Exif]) -> Metadata:
     exif = _or_none(read)
     if exif is None:
         return Metadata()
+    orientation = _or_none(lambda: _orientation(exif))
     return Metadata(
-        orientation=_or_none(lambda: _orientation(exif)) or 1,
+        orientation=orientation or 1,
         taken=_or_none(lambda: _date(exif, Base.DateTimeOriginal))
         or _or_none(lambda: _date(exif, Base.DateTimeDigitized)),
         position=_or_none(lambda: _position(exif)),

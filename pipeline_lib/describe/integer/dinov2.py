@@ -23,7 +23,7 @@ from resight.pipeline_lib.describe.taps import tapped_blocks
 
 _NAME = re.compile(r"(?:timm/)?vit_(small|base|large)_patch14_dinov2(?:\.lvd142m)?")
 _SIZES = {"small": (384, 12), "base": (768, 12), "large": (1024, 24)}  # values a token, and blocks
-_MEAN, _DEVIATION = 255 * np.float32([0.485, 0.456, 0.406]), 255 * np.float32([0.229, 0.224, 0.225])
+_MEAN, _DEVIATION = 255 * np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _GRID = 37  # the position embeddings' rows and columns
 
 
@@ -55,7 +55,7 @@ class Dinov2:
                     read(f"{name}.weight", outputs, inputs), read(f"{name}.bias", outputs), gain, shift, after
                 )
 
-            query_scale = np.repeat(np.float32([HEAD**-0.5, 1, 1]), dim)
+            query_scale = np.repeat(np.array([HEAD**-0.5, 1, 1], np.float32), dim)
             self._embedding = layer("patch_embed.proj", 3 * self.patch**2, dim)
             self._blocks = [
                 (

@@ -10,10 +10,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from resight.pipeline_lib.compiled import rough_kernel
+from resight.pipeline_lib.compiled import intrinsic, rough_kernel
 from resight.pipeline_lib.vector_code import F32, I16, I32, I64, REGISTER, WIDE, load, moved, pair_products, pick, store
 
 LENGTH = np.float32(32_000)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import resight.flows  # noqa: F401  (switches Prefect's usage reports off)
 from resight.pipeline_lib.errors import UserError
@@ -36,7 +37,7 @@ def prefect_server(meanwhile: Callable[[], object] = lambda: None) -> Iterator[N
             _require_answer()
         else:
             _bypass_proxies()
-            private = {
+            private: dict[Any, Any] = {
                 settings.PREFECT_API_URL: server.url,
                 settings.PREFECT_API_AUTH_STRING: server.credential,
                 settings.PREFECT_LOGGING_TO_API_ENABLED: False,
