@@ -109,8 +109,11 @@ def vary_stride(study: Study) -> Table:
             result = study.score(run(queries))
             rows.append({"stride": stride, **figures(result, measure), "ms a query": 1000 * median_seconds(run, timed)})
     charts = [Chart("stride", (column,), column, log=True) for column in (measure, "ms a query")]
-    note = f"A stride of {k} is a plain search. Times are the median of {len(timed)} queries, already described."
-    return Table(f"Stride against accuracy and time for {recipe.name} (colour paper, Fig. 13)", rows, charts, [note])
+    notes = [
+        f"A stride of {k} is a plain search, if that many hits pass the threshold.",
+        f"Times are the median of {len(timed)} queries, already described.",
+    ]
+    return Table(f"Stride against accuracy and time for {recipe.name} (colour paper, Fig. 13)", rows, charts, notes)
 
 
 def _expanded(study: Study, recipe: CropRecipe, k: int) -> SetupResult:

@@ -17,7 +17,7 @@ from resight.pipeline_lib.fit.projection import Projection
 from resight.pipeline_lib.fit.schedule import Schedule
 
 _REGIONS_AN_IMAGE = 25  # in the sample to fit to: more images teach more than more regions of the same ones
-_UNCOMPRESSED = "none"
+_UNCOMPRESSED = "uncompressed"
 
 
 def vary_size(study: Study) -> Table:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -71,9 +72,11 @@ def _draw(finding: Finding) -> Figure:
     for axes, chart in zip(figure.subplots(1, len(charts), squeeze=False)[0], charts, strict=True):
         rows = [row for row in finding.table.rows if chart.only is None or row[chart.only[0]] == chart.only[1]]
         columns = [column for column in chart.ys if any(column in row for row in rows)]
-        (_bars if all(isinstance(row[chart.x], str) for row in rows) else _lines)(axes, chart, rows, columns)
+        bars = all(isinstance(row[chart.x], str) for row in rows)
+        (_bars if bars else _lines)(axes, chart, rows, columns)
         if len(columns) > 1:
-            axes.legend(fontsize=9)
+            above = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "ncols": 2, "frameon": False}
+            axes.legend(fontsize=9, **(above if bars else {}))
     return figure
 
 
@@ -101,12 +104,12 @@ def _lines(axes: Axes, chart: Chart, rows: list[Row], columns: list[str]) -> Non
         else:
             axes.plot(xs, ys, ".-", color=colour, label=column)
         for level in (row for row in rows if isinstance(row[chart.x], str) and column in row):
-            axes.axhline(
-                float(level[column]), linestyle=":", color=colour, label=f"{column}, {chart.x} {level[chart.x]}"
-            )
+            label = column.replace(chart.ys[0], str(level[chart.x]))
+            axes.axhline(float(level[column]), linestyle=":", color=colour, label=label)
     if chart.log and points:
         axes.set_xscale("log")
         ticks = sorted({round(float(row[chart.x])) for row in points})
+        ticks = [tick for tick, above in pairwise(ticks) if above > 1.25 * tick] + ticks[-1:]  # or labels collide
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
     axes.set(xlabel=chart.only[1] if chart.only else chart.x, ylabel=chart.measure)

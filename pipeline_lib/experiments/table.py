@@ -25,4 +25,6 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return list(dict.fromkeys(column for row in self.rows for column in row))
+        """Ours in the order of their first use, then the papers'."""
+        columns = dict.fromkeys(column for row in self.rows for column in row)
+        return sorted(columns, key=lambda column: column if column.startswith("paper ") else "")
