@@ -16,7 +16,7 @@ EXACT_SCALE = 2.0**30
 HIGH, CODES, SIGNS = range(3)  # what a sieve is laid against: the high plane, binary codes or the sign plane
 _SLACK = 1e-5  # more than float32 arithmetic can move a score
 # How many standard deviations of the sign plane's estimate lie between it and the bounds that `--fast` takes for true.
-_BELOW, _ABOVE = 0.5, 2.0
+_BELOW, _ABOVE = 1.0, 2.0
 _STEP = 0.34  # of a 4-bit value, in standard deviations: the least error for Gaussian values
 
 
