@@ -19,7 +19,9 @@ from resight.pipeline_lib.search.rerank.shortlist import rerank, views_of
 from resight.pipeline_lib.store.reader import Snapshot
 
 SURE = 0.8  # the score from which a hit is searched from, and which a step from its box must reach
-TWIN, TWIN_CONFIRMED = 0.85, 0.7  # the cosine and the score from which two images are nearly one view
+TWIN, TWIN_CONFIRMED = 0.9, 0.7  # the cosine and the score from which two images are nearly one view
+BRIDGE = 0.85  # the cosine that will do for a view with several twins, as where a thin object turns its edge
+_SEVERAL = 4
 _TWIN_ROUNDS, _TWIN_SEEDS, _TWINS = 12, 16, 10  # scans; hits searched from in each; images that each of those may add
 _BOX_ROUNDS, _BOX_SEEDS, _NEIGHBOURS = 6, 4, 24
 
@@ -54,7 +56,7 @@ class Expansion:
                 if known and known.score >= TWIN_CONFIRMED and twin.score >= TWIN:
                     self._best[twin.id] = known._replace(score=max(known.score, min(twin.score, 1)))
                     self._twins.add(twin.id)
-        steps: dict[int, list[Match]] = defaultdict(list)  # from each image, with the cosine as the score
+        steps: dict[int, dict[int, Match]] = defaultdict(dict)  # from and to, with the cosine as the score
         followed: set[int] = set()
         for _ in range(_TWIN_ROUNDS):
             seeds = [seed for seed in self._sure(followed) if self._fills(seed)][:_TWIN_SEEDS]
@@ -63,18 +65,18 @@ class Expansion:
             queries = [Query(self._example(_place(seed))[0].probes, weights) for seed in seeds]
             for seed, near in zip(seeds, self._scan(queries, _TWINS + 1, followed), strict=True):
                 for twin in near:
-                    if twin.score >= TWIN and twin.id != seed.id:
-                        steps[seed.id].append(twin)
-                        steps[twin.id].append(seed._replace(score=twin.score))
+                    if twin.score >= BRIDGE and twin.id != seed.id:
+                        steps[seed.id][twin.id], steps[twin.id][seed.id] = twin, seed._replace(score=twin.score)
             followed.update(seed.id for seed in seeds)
             self._take_steps(steps)
 
-    def _take_steps(self, steps: dict[int, list[Match]]) -> None:
+    def _take_steps(self, steps: dict[int, dict[int, Match]]) -> None:
         """Raise each image to the score of its best path, best first. A step that the re-ranker rejects is dropped."""
         queue: list[tuple[float, int, int, int, Match]] = []
 
         def leave(origin: Match) -> None:
-            for twin in steps[origin.id]:
+            twins = [twin for twin in steps[origin.id].values() if twin.score >= TWIN]
+            for twin in steps[origin.id].values() if len(twins) >= _SEVERAL else twins:
                 heapq.heappush(queue, (-min(origin.score, twin.score), twin.key, origin.key, origin.id, twin))
 
         for match in self._sure(()):
@@ -85,7 +87,7 @@ class Expansion:
             if known is None or known.score < -fall:
                 (found,) = rerank(self._snapshot, [self._example(_place(self._best[origin]))[1]], [twin])
                 if found.score < TWIN_CONFIRMED:
-                    steps[origin] = [step for step in steps[origin] if step.id != twin.id]
+                    steps[origin].pop(twin.id, None)
                     continue
                 self._best[twin.id] = _stepped(known, found, -fall)
                 self._twins.add(twin.id)
