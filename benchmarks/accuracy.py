@@ -7,10 +7,12 @@ DATASETS holds the six sets and COIL-100. WORK keeps the indexes and each finish
 
 import argparse
 import json
+import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import fmean
+from time import thread_time
 from typing import Any
 
 import cv2
@@ -20,7 +22,6 @@ from threadpoolctl import threadpool_limits
 import resight
 from benchmarks import peers
 from benchmarks.tables import Table, time_text, write_tables
-from benchmarks.timing import median_seconds
 from resight.pipeline_lib.corpus.decode import load_picture
 from resight.pipeline_lib.describe.details import unpack_views
 from resight.pipeline_lib.describe.loading import load_describer
@@ -138,8 +139,8 @@ class Accuracy:
         rerank(snapshot, [pattern_of(views, topic.box is None)], matches[:1])  # loads the kernels
         cv2.setNumThreads(1)
         with threadpool_limits(1):
-            ours = median_seconds(lambda _: rerank(snapshot, [pattern_of(views, topic.box is None)], matches[:200]))
-            peer = median_seconds(lambda _: [peers.count_inliers(query, image) for image in images], budget=1.5)
+            ours = cpu_seconds(lambda: rerank(snapshot, [pattern_of(views, topic.box is None)], matches[:200]))
+            peer = cpu_seconds(lambda: [peers.count_inliers(query, image) for image in images])
         return {"ours": ours, "peer": peer}
 
     def tables(self) -> list[Table]:
@@ -161,6 +162,10 @@ class Accuracy:
             time.add("`default`", *(time_text(result["ours"]) for result in results))
             time.add("Keypoint peer", *(time_text(result["peer"]) for result in results))
         return [accuracy, threshold, time]
+
+
+def cpu_seconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, timer=thread_time, repeat=3, number=1))
 
 
 def percentages(shares: list[float]) -> list[str]:
