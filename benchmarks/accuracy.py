@@ -101,7 +101,6 @@ class Accuracy:
                 "coil-expand",
                 partial(self.evaluate, "coil-100", alone=True, every=12, expand=True, min_score=CONFIDENT),
             )
-            self.kept("coil-default", partial(self.evaluate, "coil-100", alone=True, every=12, min_score=CONFIDENT))
             return
         for name in SETS:
             measure = {"absent": self.absent, "time": self.time}.get(part, partial(self.row, part))
