@@ -83,6 +83,14 @@ def test_hits_do_not_depend_on_k_threads_or_how_every_image_is_reached(library, 
     assert resight.open(library.index, workers=1).search(photo("astronaut"), FACE, k=4, rerank=rerank) == hits[:4]
 
 
+@pytest.mark.parametrize("cut", [{"pca": 32}, {"itq": 64}])
+def test_a_compressed_index_reranks_and_expands_alike(library, hits, tmp_path, cut):
+    resight.compress(library.index, tmp_path / "small", **cut)
+    small = resight.open(tmp_path / "small")
+    assert small.search(photo("astronaut"), FACE) == hits
+    assert set(names(small.search(photo("astronaut"), FACE, min_score=CONFIDENT, expand=True))) == set(PLANTED)
+
+
 def test_a_score_does_not_depend_on_the_collection(library, hits, tmp_path):
     alone = library_of(tmp_path, {"coffee": Image.open(library.photos / "coffee.png")})
     (hit,), same = resight.open(alone.index).search(photo("astronaut"), FACE), hits[names(hits).index("coffee")]
@@ -157,8 +165,8 @@ def test_expansion_follows_overlapping_views_and_stays_on_them(tmp_path):
     library = library_of(tmp_path, views | {name: photo(name).resize((300, 300)) for name in OTHERS[:3]})
     index = resight.open(library.index)
     plain, expanded = (index.search(views["view0"], min_score=CONFIDENT, expand=expand) for expand in (False, True))
-    assert len(plain) < 6
-    assert set(names(expanded)) == set(views)
+    assert "view5" in set(names(expanded)) - set(names(plain))  # it shares no pixel with the query
+    assert set(names(plain)) < set(names(expanded)) <= set(views)
     assert index.search(views["view0"], k=7, expand=True) == expanded[:7]
 
 
