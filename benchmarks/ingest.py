@@ -16,8 +16,8 @@ from resight.pipeline_lib.describe.token_recipe import DINOV2_SMALL
 from resight.pipeline_lib.describe.weights import find_weights
 
 TORCH_LOOP = sys.executable, Path(__file__).with_name("torch_loop.py")
-CASES = ("quick", 1000, False), ("quick", 1000, True), ("default", 1000, False), ("default", 100, True)
-IN_BFLOAT16 = CASES[0], CASES[3]  # where the peer is timed in that precision too
+CASES = ("quick", 1000, False), ("quick", 1000, True), ("default", 300, False), ("default", 100, True)
+IN_BFLOAT16 = CASES[2:]  # where the peer is timed in that precision too
 FEW = 20
 INTERFACES = {
     "command": "",

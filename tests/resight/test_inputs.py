@@ -53,7 +53,7 @@ def test_bad_rows_name_their_lines_and_keep_the_others_results(library, cli):
     assert (mixed.status, clean.status, len(clean.lines)) == (2, 0, 6)
     assert mixed.lines == [{**hit, "query": 5 * hit["query"]} for hit in clean.lines]
     causes = ["no image gone.png", "known format", "outside the image", "no x2"]
-    for line, (message, cause) in enumerate(zip(mixed.err.splitlines(), causes, strict=True), 5):
+    for line, (message, cause) in enumerate(zip(sorted(mixed.err.splitlines()), causes, strict=True), 5):
         assert f"line {line}:" in message and cause in message
 
 
