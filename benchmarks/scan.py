@@ -17,6 +17,7 @@ from resight.pipeline_lib.report.text import size_text
 
 Search = Callable[[NDArray, int], tuple[NDArray, NDArray]]
 SIZES = (
+    (10_000, 384),
     (100_000, 128),
     (100_000, 384),
     (100_000, 4096),
