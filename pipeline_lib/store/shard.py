@@ -25,7 +25,7 @@ from resight.pipeline_lib.store.disk import reading
 HEADER_BYTES = 4096
 _BLOCKS_AHEAD = 8  # that the disk fetches while one is screened
 _GATHER_BYTES = 1 << 22  # of one plane, read at a time for rescoring
-_WORTH_KEEPING = 0.05  # the share of a shard's images that takes as long to read one by one as all do at once
+_WORTH_KEEPING = 0.05  # separate reads for each row of a shard, which take as long as reading all of it at once
 _pread: Any = types.ExternalFunction("pread", types.intp(types.intc, types.uintp, types.uintp, types.int64))
 
 
@@ -156,7 +156,7 @@ class Shard:
         An index that is searched again and again keeps a plane once reading it whole would have been quicker.
         """
         starts = self.array("row_start")
-        kept = self._kept(name, wanted=self._searches > 1.999 and self._gathered[name] > _WORTH_KEEPING * len(starts))
+        kept = self._kept(name, wanted=self._searches > 1.999 and self._gathered[name] > _WORTH_KEEPING * starts[-1])
         if kept is not None:
             return kept, starts[:0]
         distinct, which = np.unique(images, return_inverse=True)
