@@ -11,12 +11,9 @@ import numpy as np
 import pytest
 
 import resight
+from tests.library import contents
 
 VECTORS = np.random.default_rng(0).standard_normal((300, 20)).astype(np.float32)
-
-
-def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @pytest.fixture
